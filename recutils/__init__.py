@@ -1,0 +1,8 @@
+"""Recommender models, data and evaluation behind the five studies."""
+
+from recutils.data.ratings import Ratings
+from recutils.data.splits import Split, k_folds, per_user_split, random_split, time_split
+from recutils.errors import DataError, NotApplicable
+from recutils.models.base import Model
+from recutils.models.baselines import Baseline, GlobalMean, ItemMean, TopPop, UserMean
+from recutils.models.scorer import Scorer

@@ -1,0 +1,91 @@
+"""What attribute tables mean: numbers, `|`-separated tags, and constraints on them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recutils.data.ratings import Ratings
+from recutils.errors import NotApplicable
+
+Constraints = Mapping[str, Any]
+
+
+def item_attributes(ratings: Ratings) -> pd.DataFrame:
+    if ratings.item_attributes is None:
+        raise NotApplicable("The data has no item attributes. Add them with --items or Ratings.with_items.")
+    return ratings.item_attributes
+
+
+def _labels(column: pd.Series) -> pd.Series:
+    """One row for each label of each row, indexed by row number."""
+    labels = column.reset_index(drop=True).dropna().astype(str).str.split("|").explode().str.strip()
+    return labels[labels != ""]
+
+
+def _bands(column: pd.Series, count: int = 8) -> pd.Series:
+    """Numbers as labels: each value if there are few, or else bands of about equal size."""
+    numbers = column.reset_index(drop=True).dropna()
+    if numbers.nunique() <= count:
+        return numbers.map("{:g}".format)
+    bands = numbers.groupby(pd.qcut(numbers, count, labels=False, duplicates="drop"))
+    return bands.transform("min").map("{:g}".format) + " to " + bands.transform("max").map("{:g}".format)
+
+
+def tags(attributes: pd.DataFrame) -> tuple[csr_array, pd.MultiIndex]:
+    """A 0/1 matrix of rows by tags, and each tag's (column, label).
+
+    Titles are names, not descriptions. Long text gives its words. A tag that one row alone carries
+    links nothing, and is dropped.
+    """
+    found = []
+    for name, column in attributes.drop(columns="title", errors="ignore").dropna(axis=1, how="all").items():
+        labels = _bands(column) if pd.api.types.is_numeric_dtype(column) else _labels(column)
+        if labels.str.count(" ").median() > 4:
+            labels = labels.str.lower().str.findall(r"\w{3,}").explode().dropna()
+        found.append(pd.DataFrame({"row": labels.index, "column": name, "label": labels.to_numpy()}))
+    table = pd.concat(found or [pd.DataFrame(columns=["row", "column", "label"])]).drop_duplicates()
+    table = table[table.duplicated(["column", "label"], keep=False)]
+    groups = table.groupby(["column", "label"])
+    cells = (table["row"].to_numpy(np.int32), groups.ngroup().to_numpy(np.int32))
+    matrix = csr_array((np.ones(len(table), np.float32), cells), shape=(len(attributes), groups.ngroups))
+    return matrix, pd.MultiIndex.from_frame(groups.size().index.to_frame())
+
+
+def meets(attributes: pd.DataFrame, name: str, wanted: Any) -> np.ndarray:
+    """Which rows hold the wanted value, any of a list, or (for numbers) lie in a `(low, high)` range."""
+    if name not in attributes:
+        raise ValueError(f"The items have no attribute {name!r}; they have {list(attributes.columns)}.")
+    column = attributes[name]
+    choices = list(wanted) if isinstance(wanted, list | tuple | set | range) else [wanted]
+    if not pd.api.types.is_numeric_dtype(column):
+        labels = _labels(column).str.casefold()
+        found = labels.index[labels.isin([str(choice).casefold() for choice in choices])]
+        return np.isin(np.arange(len(column)), found)
+    numbers = column.to_numpy(np.float64, na_value=np.nan)
+    if isinstance(wanted, tuple) and len(wanted) == 2:
+        low, high = wanted
+        return (numbers >= (-np.inf if low is None else low)) & (
+            numbers <= (np.inf if high is None else high)
+        )
+    return np.isin(numbers, np.array(choices, np.float64))
+
+
+def matching(attributes: pd.DataFrame, where: Constraints, among: np.ndarray | None = None) -> np.ndarray:
+    """Which rows (of the mask `among`) meet every constraint. If none does, say which one to relax."""
+    among = np.ones(len(attributes), bool) if among is None else among
+    met = {name: meets(attributes, name, wanted) for name, wanted in where.items()}
+
+    def all_but(skipped: str | None) -> np.ndarray:
+        return np.logical_and.reduce([among, *(rows for name, rows in met.items() if name != skipped)])
+
+    if all_but(None).any() or not met:
+        return all_but(None)
+    gains = {name: int(all_but(name).sum()) for name in met}
+    best = max(gains, key=lambda name: (gains[name], -met[name].sum()))
+    effect = (
+        f"{gains[best]:,} items meet the rest" if gains[best] else "it is the strictest, and one more must go"
+    )
+    raise NotApplicable(f"No item meets every constraint. Relax {best}={where[best]!r}: {effect}.")

@@ -1,0 +1,43 @@
+"""Users' own ids and the row numbers (codes) that stand for them. 7 and "7" are one id; "007" is another."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recutils.errors import DataError
+
+
+def as_index(ids: Any) -> pd.Index:
+    """One id, or any collection of them, as an index."""
+    if pd.api.types.is_scalar(ids):
+        ids = [ids]
+    return pd.Index(ids if hasattr(ids, "dtype") else list(ids))
+
+
+def _as_text(ids: pd.Index) -> pd.Index:
+    if ids.inferred_type == "string":
+        return ids
+    whole = (int(id_) if isinstance(id_, float | np.floating) and id_.is_integer() else id_ for id_ in ids)
+    return pd.Index([str(id_) for id_ in whole])
+
+
+def encode(ids: pd.Series, name: str) -> tuple[np.ndarray, pd.Index]:
+    """A code for each row, and the distinct ids, sorted so that the order of rows does not matter."""
+    codes, distinct = pd.factorize(ids)
+    if (codes < 0).any():
+        raise DataError(f"Row {ids.index[np.argmin(codes)]} has no {name}.")
+    distinct = pd.Index(np.asarray(distinct)) if isinstance(distinct, pd.CategoricalIndex) else distinct
+    if distinct.inferred_type.startswith("mixed"):
+        distinct = _as_text(distinct)
+    order, distinct = pd.factorize(distinct, sort=True)
+    return order.astype(np.int32)[codes], pd.Index(distinct, name=name)
+
+
+def look_up(known: pd.Index, ids: Any) -> np.ndarray:
+    """The code of each id, or -1 for one that is not known."""
+    asked = as_index(ids)
+    if asked.inferred_type == known.inferred_type:
+        return known.get_indexer(asked).astype(np.int32)
+    rows, distinct = pd.factorize(asked, use_na_sentinel=False)
+    return _as_text(known).get_indexer(_as_text(pd.Index(distinct))).astype(np.int32)[rows]

@@ -1,0 +1,77 @@
+"""Compiled kernels, and the one pool of threads that runs them.
+
+Kernels are serial and release the GIL. Work is cut into blocks whose size never depends on the number
+of threads, so neither does a result. This also compiles much faster than Numba's `parallel=True`.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller looks for libraries)
+from threadpoolctl import ThreadpoolController
+from tqdm.auto import tqdm
+
+T = TypeVar("T")
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+# `kernel` gives the same bits on every processor. `fast_kernel` may reorder sums and fuse products.
+kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+fast_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+_thread = threading.local()
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
+_blas = cache(ThreadpoolController)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, initializer=lambda: setattr(_thread, "pooled", True))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked child has none of the threads
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS's own threads, which spin while idle, off the cores that the pool needs."""
+    global _blas_users
+    with _blas_lock:
+        if _blas_users == 0:
+            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if _blas_users == 0:
+                _blas_limit.close()
+
+
+def progress(steps: Any, label: str, total: int | None = None) -> Any:
+    """Iterate with a bar that appears only once the work proves long. TQDM_DISABLE=1 hides it."""
+    return tqdm(steps, desc=label, total=total, delay=3, leave=False)
+
+
+def in_blocks(work: Callable[[int, int], T], size: int, block: int, label: str = "") -> list[T]:
+    """`work(start, stop)` for each block of `range(size)`, in order. A `label` asks for a progress bar."""
+    starts = range(0, size, block)
+
+    def run(start: int) -> T:
+        return work(start, min(start + block, size))
+
+    with one_blas_thread():
+        if len(starts) < 2 or getattr(_thread, "pooled", False):
+            return [run(start) for start in starts]
+        results = _pool().map(run, starts)
+        return list(progress(results, label, len(starts)) if label else results)

@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+import recutils as ru
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The folder of full data sets. Tests that need it skip without it."""
+    folder = os.environ.get("RECUTILS_DATA")
+    if not folder or not (Path(folder) / "ml-100k").is_dir():
+        pytest.skip("needs the full data sets under RECUTILS_DATA")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def table():
+    """Make ratings from (user, item, rating) rows."""
+
+    def make(*rows, **options):
+        return ru.Ratings.from_frame(pd.DataFrame(rows, columns=["user", "item", "rating"]), **options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """150 users in three taste groups rate a third of 60 items, mostly and best those of their own genre."""
+    rng = np.random.default_rng(0)
+    user, item = np.indices((150, 60)).reshape(2, -1)
+    own = user % 3 == item % 3
+    value = 2.3 + 2 * own + rng.normal(0, 0.3, 150)[user] + rng.normal(0, 0.3, 60)[item]
+    value = np.clip(np.round(value + rng.normal(0, 0.3, len(user))), 1, 5)
+    frame = pd.DataFrame({"user": user + 100, "item": [f"i{code:02}" for code in item], "rating": value})
+    items = pd.DataFrame(
+        {
+            "item": [f"i{code:02}" for code in range(60)],
+            "title": [f"Film {code}" for code in range(60)],
+            "genres": [["Comedy", "Drama", "War|Action"][code % 3] for code in range(60)],
+            "year": rng.integers(1980, 2000, 60),
+        }
+    )
+    kept = rng.random(len(user)) < np.where(own, 0.6, 0.25)
+    return ru.Ratings.from_frame(frame[kept], scale=(1, 5)).with_items(items)
