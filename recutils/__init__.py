@@ -1,5 +1,6 @@
 """Recommender models, data and evaluation behind the five studies."""
 
+from recutils.data.datasets import load_dataset, load_split
 from recutils.data.ratings import Ratings
 from recutils.data.splits import Split, k_folds, per_user_split, random_split, time_split
 from recutils.errors import DataError, NotApplicable

@@ -1,0 +1,95 @@
+"""Finding a named data set's files: under RECUTILS_DATA, in the cache, or else by downloading them."""
+
+import hashlib
+import os
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from recutils.errors import DataError
+
+Files = dict[str, Path | zipfile.Path]  # by base name; archives are read in place, never unpacked
+
+
+class MissingData(DataError):
+    """A named data set is not on this machine. The message says what to put where."""
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    sha256: str | None = None  # of the zip
+    ratings_sha256: str | None = None  # of the ratings file in it, where only that is known
+
+    @property
+    def archive(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+def _cache() -> Path:
+    import pooch  # slow to import, and bundled data does not need it
+
+    return Path(pooch.os_cache("recutils"))
+
+
+def files_in(place: Path) -> Files:
+    """The files of a zip, or of a folder and the zips in it. Unpacked files come first."""
+    if place.is_dir():
+        paths = sorted(path for path in place.rglob("*") if path.is_file())
+        zipped = [files_in(path) for path in paths if path.suffix == ".zip"]
+        return {name: file for files in zipped for name, file in files.items()} | {p.name: p for p in paths}
+    if not place.is_file():
+        return {}
+    try:
+        root = zipfile.Path(place)
+    except zipfile.BadZipFile as error:
+        raise DataError(f"{place} is not a whole zip file. Delete it and get it again.") from error
+    return {name.rpartition("/")[2]: root / name for name in root.root.namelist()}
+
+
+def locate(name: str, wanted: tuple[str, ...], download: Download | None) -> Files:
+    """The files of the data set `name`, which is recognised by any one of the `wanted` file names."""
+    own = os.environ.get("RECUTILS_DATA")
+    folders = [Path(own).expanduser(), _cache()] if own else [_cache()]
+    for folder in folders:
+        for place in [name, f"{name}.zip", *([download.archive] if download else [])]:
+            files = files_in(folder / place)
+            if any(file in files for file in wanted):
+                return files
+    other = "" if own else " To use another folder, name it in RECUTILS_DATA."
+    if download is None:
+        raise MissingData(
+            f"The {name} data was not found, and cannot be downloaded. Put your own copy "
+            f"({' or '.join(wanted)}, and the files that come with it) in {folders[0] / name}.{other}"
+        )
+    advice = f"Get {download.url} and put it in {folders[0]}, or its files in {folders[0] / name}.{other}"
+    if os.environ.get("RECUTILS_OFFLINE", "0") not in ("", "0"):
+        raise MissingData(f"The {name} data was not found, and RECUTILS_OFFLINE is set. {advice}")
+    try:
+        return files_in(_fetch(download, wanted[0]))
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        cause = error if isinstance(error, ValueError) else type(error).__name__
+        raise MissingData(
+            f"The {name} data was not found, and its download failed ({cause}). {advice}"
+        ) from error
+
+
+def _fetch(download: Download, ratings_file: str) -> Path:
+    """Download into a scratch folder, so that only a checked archive ever reaches the cache."""
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    _cache().mkdir(parents=True, exist_ok=True)
+    fetcher = pooch.HTTPDownloader(timeout=(5, 30), headers={"User-Agent": "recutils"})
+    with TemporaryDirectory(dir=_cache()) as scratch:
+        path = Path(
+            pooch.retrieve(download.url, download.sha256, download.archive, scratch, downloader=fetcher)
+        )
+        with zipfile.ZipFile(path) as archive:
+            inside = [name for name in archive.namelist() if name.rpartition("/")[2] == ratings_file]
+            if not inside:
+                raise ValueError(f"the archive has no {ratings_file}")
+            if download.ratings_sha256 not in (None, hashlib.sha256(archive.read(inside[0])).hexdigest()):
+                raise ValueError(f"{ratings_file} has the wrong SHA256 hash")
+        return path.replace(_cache() / download.archive)
