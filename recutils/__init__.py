@@ -6,4 +6,7 @@ from recutils.data.splits import Split, k_folds, per_user_split, random_split, t
 from recutils.errors import DataError, NotApplicable
 from recutils.models.base import Model
 from recutils.models.baselines import Baseline, GlobalMean, ItemMean, TopPop, UserMean
+from recutils.models.bayesian import BayesianMF
+from recutils.models.ease import EASE
+from recutils.models.ials import IALS
 from recutils.models.scorer import Scorer
