@@ -7,6 +7,15 @@ from recutils.errors import DataError, NotApplicable
 from recutils.models.base import Model
 from recutils.models.baselines import Baseline, GlobalMean, ItemMean, TopPop, UserMean
 from recutils.models.bayesian import BayesianMF
+from recutils.models.coclustering import CoClustering
+from recutils.models.content import ContentBased
+from recutils.models.descent import AsySVD, BiasedMF, SVDpp
 from recutils.models.ease import EASE
 from recutils.models.ials import IALS
+from recutils.models.knowledge import KnowledgeBased
+from recutils.models.neighbours import ItemKNN, NNCosNgbr, UserKNN
+from recutils.models.personality import PersonalityDiagnosis
 from recutils.models.scorer import Scorer
+from recutils.models.slope_one import SlopeOne
+from recutils.models.svd import FilledSVD, PureSVD
+from recutils.sweeps import cluster

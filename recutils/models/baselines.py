@@ -82,14 +82,19 @@ class Baseline(Model):
         for _ in range(self.epochs):
             b_i = (item_sums - pattern.T @ b_u.astype(np.float32)) / item_weights
             b_u = (user_sums - pattern @ b_i.astype(np.float32)) / user_weights
-        return Biases(ratings.mean, b_u, b_i, self.user_shrinkage)
+        return Biases(self, ratings.mean, b_u, b_i)
+
+    def user_term(self, less_items: np.ndarray, mean: float) -> float:
+        """mu + b_u for a new person, from their ratings less the items' biases."""
+        return mean + float(np.sum(less_items - mean)) / (len(less_items) + self.user_shrinkage)
 
 
 class Biases(Additive):
-    def __init__(self, mean: float, b_u: np.ndarray, b_i: np.ndarray, user_shrinkage: float) -> None:
+    def __init__(self, model: Baseline, mean: float, b_u: np.ndarray, b_i: np.ndarray) -> None:
         super().__init__(mean + b_u, b_i, mean, 0)
-        self.user_shrinkage = user_shrinkage
+        self.model = model
 
     def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        expected = super().fold_in(items, ratings)
-        return expected + np.sum(ratings - expected[items]) / (len(items) + self.user_shrinkage)
+        return (
+            self.model.user_term(ratings - self.item_terms[items], self.user_terms[-1]) + self.item_terms[:-1]
+        )
