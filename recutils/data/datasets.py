@@ -15,6 +15,7 @@ from recutils.data import netflix
 from recutils.data.downloads import Download, Files, MissingData, files_in, locate
 from recutils.data.ids import look_up
 from recutils.data.ratings import Ratings, Source
+from recutils.data.reading import year_in
 from recutils.data.splits import Split, hold_out
 from recutils.errors import DataError
 from recutils.threads import in_blocks
@@ -50,7 +51,7 @@ def _table(files: Files, name: str, names: list[str], sep: str, **options: Any) 
 
 
 def _with_year(films: pd.DataFrame) -> pd.DataFrame:
-    year = films["title"].str.extract(r".*\((\d{4})\)", expand=False).astype(float)
+    year = year_in(films["title"])
     return films.assign(title=films["title"].str.strip(), year=year)[["item", "title", "year", "genres"]]
 
 

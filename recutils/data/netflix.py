@@ -1,7 +1,7 @@
 """The Netflix Prize file formats: reading a user's own copy, and writing simulated files of that shape."""
 
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import filter as matching
 from itertools import islice
 from pathlib import Path
@@ -97,16 +97,18 @@ def _encoded(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return codes, np.flatnonzero(present)
 
 
-def _titles(data: bytes) -> pd.DataFrame:
+def titles(text: str) -> pd.DataFrame:
     """Titles hold unquoted commas, and unknown years read NULL."""
-    rows = [line.decode("latin-1").split(",", 2) for line in data.splitlines() if line]
-    films = pd.DataFrame(rows, columns=["item", "year", "title"])
+    rows = [line.strip().split(",", 2) for line in text.split("\n") if line.strip()]
+    if bad := [row for row in rows if len(row) < 3 or not row[0].isdecimal()]:
+        raise DataError(f"The Netflix titles hold {','.join(bad[0])!r} where 'film,year,title' is expected.")
+    films = pd.DataFrame(rows, columns=["item", "year", "title"]).astype({"item": np.int64})
     return films.assign(year=pd.to_numeric(films["year"], errors="coerce"))[["item", "title", "year"]]
 
 
-def read_netflix(files: Files) -> Ratings:
+def from_batches(batches: Iterable[list[tuple[str, bytes]]]) -> Ratings:
     """Times are Unix seconds, as in MovieLens, and in 32 bits to save memory."""
-    columns = [list(column) for column in zip(*map(_parse_batch, _batches(files)), strict=True)]
+    columns = [list(column) for column in zip(*map(_parse_batch, batches), strict=True)]
     if not columns or not sum(map(len, columns[0])):
         raise DataError("The Netflix files hold no ratings.")
     (user, users), (item, items), (day, days) = (_encoded(columns[place]) for place in (0, 1, 3))
@@ -116,9 +118,14 @@ def read_netflix(files: Files) -> Ratings:
     day[:] = dates.as_unit("s").asi8.astype(np.int32)[day]
     ids = pd.Index(users, name="user"), pd.Index(items, name="item")
     ratings = Ratings(*ids, user, item, np.concatenate(columns[2], dtype=np.float64), day, (1, 5))
-    for name in matching(files, "movie_titles.???")[:1]:
-        ratings = ratings.with_items(_titles(files[name].read_bytes()))
     return ratings.without_repeats()
+
+
+def read_netflix(files: Files) -> Ratings:
+    ratings = from_batches(_batches(files))
+    for name in matching(files, "movie_titles.???")[:1]:
+        ratings = ratings.with_items(titles(files[name].read_bytes().decode("latin-1")))
+    return ratings
 
 
 def write_netflix(
