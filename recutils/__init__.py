@@ -1,8 +1,9 @@
 """Recommender models, data and evaluation behind the five studies."""
 
 from recutils.data.datasets import load_dataset, load_split
+from recutils.data.items import read_items
 from recutils.data.ratings import Ratings
-from recutils.data.reading import read_items, read_ratings
+from recutils.data.reading import read_ratings
 from recutils.data.splits import Split, k_folds, per_user_split, random_split, time_split
 from recutils.errors import DataError, NotApplicable
 from recutils.models.base import Model

@@ -21,6 +21,11 @@ def is_blank(cells: pd.Series) -> np.ndarray:
     return mask(cells.str.lower().isin(BLANKS))
 
 
+def tidy(cells: pd.Series) -> pd.Series:
+    """Text that looks the same becomes the same."""
+    return cells.str.normalize("NFC").str.replace("\xa0", " ")
+
+
 def distinct(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """A code for each cell, and the first cell of each spelling, so that each is interpreted once."""
     codes = pd.factorize(cells)[0]
@@ -38,7 +43,12 @@ def ids(table: Table, cells: pd.Series) -> pd.Index:
     )
     if names.str.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?").all():
         return pd.Index(names.str.removesuffix(".0").astype("int64[pyarrow]").to_numpy(np.int64)[codes])
-    return pd.Index(names.str.normalize("NFC").tolist())[codes]
+    names = tidy(names)
+    loose = names.drop_duplicates().str.normalize("NFKC").str.lower().str.rstrip(".")
+    if alike := loose.duplicated().sum():
+        where = table.label(cells.name)
+        table.warn(f"Kept apart {alike:,} ids in {where} that nearly match others, such as by case alone.")
+    return pd.Index(names.tolist())[codes]
 
 
 def _spelt_with(cells: pd.Series, decimal: str) -> np.ndarray:
@@ -54,7 +64,7 @@ def numbers(table: Table, cells: pd.Series, decimal: str | None) -> np.ndarray:
     if cells.str.fullmatch("[0-9]+").all():
         return cells.astype("float64[pyarrow]").to_numpy(np.float64)
     cells = cells.str.replace("−", "-")
-    if decimal or not (table.separator == ";" or cells.str.contains(",").any()):
+    if decimal or not (table.separator == ";" or cells.str.contains(r",|\..*\.").any()):
         return _spelt_with(cells, decimal or ".")
     point, comma = _spelt_with(cells, "."), _spelt_with(cells, ",")
     if np.isnan(point).sum() == np.isnan(comma).sum():

@@ -1,6 +1,7 @@
 """Which column is which, by the names that people give them."""
 
 import re
+from collections.abc import Callable
 
 from recutils.data.tables import Table
 from recutils.errors import DataError
@@ -45,8 +46,12 @@ def _bare(name: str) -> str:
     return plain(re.sub(r"\(.*\)|\[.*\]", "", name))
 
 
-def is_known(name: str) -> bool:
-    return plain(name) == "id" or any(re.fullmatch("|".join(names), _bare(name)) for names in _NAMES.values())
+def recogniser(*chosen: Column | list[Column] | None) -> Callable[[str], bool]:
+    """A test of whether a cell names a column: by a usual name, or by one that the user chose."""
+    given = [name for names in chosen for name in (names if isinstance(names, list) else [names])]
+    own = {"id", *(plain(name) for name in given if name and not str(name).isdecimal())} - {""}
+    pattern = "|".join(pattern for patterns in _NAMES.values() for pattern in patterns)
+    return lambda cell: plain(cell) in own or bool(re.fullmatch(pattern, _bare(cell)))
 
 
 def _listed(table: Table) -> str:

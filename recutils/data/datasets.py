@@ -14,8 +14,8 @@ from recutils import bundle
 from recutils.data import netflix
 from recutils.data.downloads import Download, Files, MissingData, files_in, locate
 from recutils.data.ids import look_up
+from recutils.data.items import year_in
 from recutils.data.ratings import Ratings, Source
-from recutils.data.reading import year_in
 from recutils.data.splits import Split, hold_out
 from recutils.errors import DataError
 from recutils.threads import in_blocks

@@ -5,6 +5,7 @@ import csv
 import gzip
 import lzma
 import re
+import warnings
 import zipfile
 import zlib
 from collections import Counter
@@ -22,10 +23,12 @@ import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 
+from recutils.data.grades import POINTS, spelling
 from recutils.errors import DataError
 
 TEXT = pd.StringDtype("pyarrow")
 _SEPARATORS = {"::": "::", "tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
+_TOTAL = r"(?i)(grand )?(totals?|sum|average):?"
 _UNPACKERS: dict[str, Callable[[bytes], bytes]] = {".bz2": bz2.decompress, ".xz": lzma.decompress}
 
 
@@ -34,6 +37,7 @@ class Table:
     """A file being read. `cells` is indexed by line, and its columns are numbered from 0."""
 
     name: str
+    known: Callable[[str], bool]  # whether a cell is the name of a column
     flag: str = "--"  # what the command puts before this file's options
     separator: str = ""
     cells: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -47,6 +51,16 @@ class Table:
             return f"{name}= ({self.flag}{name})"
         return f"{name}={value!r} ({self.flag}{name} {value})"
 
+    def check(self, option: str, value: object, *choices: str) -> None:
+        if value not in (None, *choices):
+            raise DataError(
+                f"{self.option(option)} must be {' or '.join(map(repr, choices))}, not {value!r}."
+            )
+
+    def warn(self, note: str) -> None:
+        self.notes.append(note)
+        warnings.warn(f"{self.name}: {note}", stacklevel=2)
+
     def label(self, column: int) -> str:
         named = column < len(self.header) and self.header[column]
         return f"column {self.header[column]!r}" if named else f"column {column + 1}"
@@ -57,16 +71,17 @@ class Table:
             where = f"{self.name}, line {cells.index[rows[0]]}, {self.label(cells.name)}"
             raise DataError(f"{where}: {cells.iloc[rows[0]]!r} {fault}")
 
-    def _one_of(self, names: list[str], option: str, chosen: str | None) -> str:
-        if chosen is not None:
-            names = [name for name in names if str(chosen) in (name, Path(name).name)] or [*names, *names]
+    def _one_of(self, names: list[str], likely: list[str], option: str, chosen: str | None) -> str:
+        """The sheet or member that the user chose, or else the only likely one."""
+        found = likely or names if chosen is None else [n for n in names if str(chosen) in (n, Path(n).name)]
         if not names:
             raise DataError(f"{self.name} is empty.")
-        if len(names) > 1:
-            listed = ", ".join(list(dict.fromkeys(names))[:30])
+        if len(found) != 1:
+            listed = ", ".join(map(repr, (found or names)[:30]))
             raise DataError(f"{self.name} holds {listed}. Choose one with {self.option(option)}.")
-        self.notes.append(f"Read the {option} {Path(names[0]).name!r}.")
-        return names[0]
+        if len(names) > 1:
+            self.notes.append(f"Read only the {option} {Path(found[0]).name!r}, of {len(names)}.")
+        return found[0]
 
     def unpack(self, path: Path, member: str | None, likely: str) -> bytes:
         """The file's bytes, out of any archive. Of several members, one with a `likely` name is taken."""
@@ -76,7 +91,7 @@ class Table:
                 archive = zipfile.ZipFile(BytesIO(data))
                 names = [n for n in archive.namelist() if not re.search(r"(?i)/$|(^|/)(\.|readme|licen)", n)]
                 found = [name for name in names if re.search(likely, Path(name).name.lower())]
-                data = archive.read(self._one_of(names if member else found or names, "member", member))
+                data = archive.read(self._one_of(names, found, "member", member))
             if data.startswith(b"\x1f\x8b"):
                 return gzip.decompress(data)
             return _UNPACKERS.get(path.suffix.lower(), bytes)(data)
@@ -139,14 +154,19 @@ class Table:
         from openpyxl import load_workbook  # unlike pandas, it keeps #DIV/0! from passing as a blank
 
         book = load_workbook(BytesIO(data), data_only=True)
-        filled = [page.title for page in book.worksheets if any(any(row) for row in page.values)]
-        rows = book[self._one_of(filled, "sheet", sheet)].values
+        pages = {page.title: list(page.values) for page in book.worksheets if any(map(any, page.values))}
+        headed = [
+            n for n in pages if any(sum(self.known(str(c or "")) for c in row) > 1 for row in pages[n][:40])
+        ]
+        rows = pages[self._one_of(list(pages), headed, "sheet", sheet)]
         return _frame(
             [["" if cell is None else str(cell) for cell in cells] for cells in zip(*rows, strict=True)]
         )
 
     def _delimited(self, text: str, separator: str | None, least: int) -> pd.DataFrame:
         text = text.rstrip("\n")
+        if text.startswith("```"):  # pasted with its code fence
+            text = "\n" + text.partition("\n")[2].removesuffix("\n```")
         if not text.strip():
             return pd.DataFrame()
         separator = {**_SEPARATORS, r"\t": "\t"}.get(separator or "", separator) or _sniff(text, least)
@@ -166,7 +186,7 @@ class Table:
         lines, rows = zip(*self._rows(text, separator), strict=True)
         self.widths = pd.Series(map(len, rows), lines)
         if spanning := text.count("\n") + 1 - len(rows):
-            self.notes.append(f"{spanning:,} line breaks lie inside quotes, and were read as part of a cell.")
+            self.warn(f"{spanning:,} line breaks lie inside quotes, and were read as part of a cell.")
         return _frame(list(zip_longest(*rows, fillvalue=""))).set_axis(self.widths.index)
 
     def _rows(self, text: str, separator: str) -> list[tuple[int, tuple[str, ...]]]:
@@ -183,29 +203,31 @@ class Table:
                 return rows
         raise DataError(f'{self.name}, line {line}: a cell opens with a quote (") and does not end with one.')
 
-    def take_header(
-        self, line: int | None, known: Callable[[str], bool], is_value: Callable[[str], bool]
-    ) -> None:
+    def take_header(self, line: int | None) -> None:
         """Split off the header, at `line` (0 for none) or else the first row with most `known` names."""
         top = {
             at: list(row) for at, row in zip(self.cells.index, self.cells.head(40).to_numpy(), strict=False)
         }
         if line is None:
-            names = {at: sum(map(known, row)) for at, row in top.items()}
+            names = {at: sum(map(self.known, row)) for at, row in top.items()}
             filled = {at: sum(map(bool, row)) for at, row in top.items()}
             enough = min(3, Counter(list(filled.values())[::-1]).most_common(1)[0][0])
             first = next(at for at in top if filled[at] >= enough)
-            likely = [at for at in top if names[at] >= 2 and not any(map(is_value, top[at]))]
-            if likely or names[first] >= 2 or not any(map(is_value, top[first])):
+            likely = [at for at in top if names[at] >= 2 and not any(map(_is_value, top[at]))]
+            if likely or names[first] >= 2 or not any(map(_is_value, top[first])):
                 line = first = max(likely, key=names.__getitem__, default=first)
         elif (first := int(line)) and first not in self.cells.index:
             raise DataError(f"{self.name} has nothing on line {line}, which {self.option('header')} names.")
         if above := int((self.cells.index < first).sum()):
-            self.notes.append(f"Skipped {above:,} lines above the table.")
+            self.warn(f"Skipped {above:,} lines above the table.")
         self.header = list(self.cells.loc[first]) if line else []
         self.cells = self.cells.iloc[above + bool(line) :]
         if self.cells.empty:
             raise DataError(f"{self.name} has a header and no rows.")
+        at, word = next((at, cell) for at, cell in self.cells.iloc[-1].items() if cell)
+        if re.fullmatch(_TOTAL, word) and len(self.cells) > 1 and (self.cells[at] == word).sum() == 1:
+            self.cells = self.cells.iloc[:-1]
+            self.warn("Left out the last row, which is a total.")
         if self.separator:
             width = np.flatnonzero(self.header)[-1] + 1 if line else self.widths[self.cells.index].mode()[0]
             for column in self.cells.columns[width:]:
@@ -214,6 +236,11 @@ class Table:
                 )
                 self.refuse(self.cells[column], self.cells[column] != "", fault)
             self.cells = self.cells.iloc[:, :width]
+
+
+def _is_value(cell: str) -> bool:
+    """A number or a grade, as opposed to a column's name."""
+    return bool(re.fullmatch(r"[-+−]?[.,]?\d[\d.,]*", cell)) or spelling(cell) in POINTS
 
 
 def _is_workbook(data: bytes) -> bool:

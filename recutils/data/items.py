@@ -1,0 +1,113 @@
+"""Item attributes from the files that people have."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recutils.data import cells, columns, netflix
+from recutils.data.columns import Column
+from recutils.data.tables import Table
+
+
+def _attribute(table: Table, column: pd.Series, decimal: str | None) -> pd.Series | None:
+    """Numbers if all cells are (and are not codes, like 007), or else text. None if it describes nothing."""
+    blank = cells.is_blank(column)
+    if blank.all() or column[~blank].str.match(r"(?i)(https?://|www\.)").mean() > 0.5:
+        return None
+    value = cells.numbers(table, column.str.strip("$€£¥% \xa0"), decimal)
+    words = column[~np.isfinite(value) & ~blank]
+    if len(words) < np.sum(~blank) / 2 and not column.str.match(r"0\d").any():
+        if words.empty:
+            return pd.Series(value, column.index)
+        table.warn(f"Read {table.label(column.name)} as text, since line {words.index[0]} is not a number.")
+    return _text(column.mask(column == "(no genres listed)", ""))
+
+
+def _text(column: pd.Series) -> pd.Series:
+    return pd.Series([cell or None for cell in cells.tidy(column)], column.index)
+
+
+def _item_roles(table: Table, item: Column | None, title: Column | None) -> dict[str, int | None]:
+    roles = {
+        role: None if name is None else columns.named(table, role, name)
+        for role, name in (("item", item), ("title", title))
+    }
+    if table.header:
+        own_id = [at for at, name in enumerate(table.header) if columns.plain(name) == "id"]
+        for role in ("title", "year", "genres"):
+            roles[role] = roles[role] if roles.get(role) is not None else columns.usual(table, role, [])
+        if item is None:
+            taken = [at for at in [roles["title"]] if at is not None]
+            found = [columns.usual(table, "item", taken), *own_id, roles["title"]]
+            roles["item"] = next((at for at in found if at is not None), None)
+        return roles
+    rest = table.cells.iloc[:, 1:].items()
+    worded = [(at, column) for at, column in rest if column.str.contains(r"[^\d.,\s]").mean() > 0.5]
+    names = (at for at, column in worded if column.nunique() > len(column) / 2)
+    roles["item"], roles["title"] = roles["item"] or 0, next(names, None) if title is None else roles["title"]
+    tagged = (
+        at for at, column in worded if at != roles["title"] and column.str.contains("|", regex=False).any()
+    )
+    return roles | {"genres": next(tagged, None)}
+
+
+def read_items(
+    path: str | Path,
+    *,
+    item: Column | None = None,
+    title: Column | None = None,
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    header: int | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    member: str | None = None,
+) -> pd.DataFrame:
+    """Read one item a row, for `Ratings.with_items`: `item`, `title`, `year`, `genres` and other columns.
+
+    Links and empty columns are dropped. The options are those of `read_ratings`.
+    """
+    path = Path(path).expanduser()
+    table = Table(path.name, columns.recogniser(item, title), flag="--items-")
+    table.check("decimal", decimal, ".", ",")
+    data = table.unpack(path, member, likely="movie|item|books|artists|course|product")
+    if path.name.startswith("movie_titles") and re.match(rb"\d+,(\d{4}|NULL),", data):
+        return netflix.titles(table.decode(data, encoding))
+    table.load(data, encoding, separator, sheet, least=2)
+    table.take_header(header)
+    roles = _item_roles(table, item, title)
+    if roles["item"] is None:
+        raise columns.not_found(table, "item")
+    rows = table.cells.drop_duplicates()
+    found = {"item": pd.Series(cells.ids(table, rows[roles["item"]]), rows.index)}
+    table.refuse(
+        rows[roles["item"]], found["item"].duplicated(), "is listed twice, with different attributes."
+    )
+    if roles["title"] is not None:
+        found["title"] = _text(rows[roles["title"]])
+    renamed = {at: role for role, at in roles.items()}
+    for at, column in rows.items():
+        if table.header and not table.header[at] and at == 0:  # row numbers, as pandas and R write them
+            continue
+        if renamed.get(at) not in found and (attribute := _attribute(table, column, decimal)) is not None:
+            name = renamed.get(at) or (table.header and table.header[at]) or f"column {at + 1}"
+            found[f"{name} {at + 1}" if name in found else name] = attribute
+    if "genres" in found and not pd.api.types.is_numeric_dtype(found["genres"]):
+        found["genres"] = found["genres"].str.replace(r"\s*[,;|]\s*", "|", regex=True)
+    if "year" in found:  # catalogues write an unknown year as 0, or in words
+        found["year"] = pd.to_numeric(found["year"], errors="coerce").where(lambda year: year != 0)
+    elif "title" in found and (year := year_in(found["title"])).notna().mean() > 0.2:
+        found["year"] = year
+    return pd.DataFrame(found).reset_index(drop=True)
+
+
+def year_in(titles: pd.Series) -> pd.Series:
+    """The year of titles like "Up (2009)"."""
+    return (
+        titles.astype("string")
+        .str.extract(r".*\(([12][0-9]{3})\)", expand=False)
+        .astype("Float64")
+        .astype(float)
+    )
