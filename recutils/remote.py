@@ -1,0 +1,113 @@
+"""A connection to a Dask scheduler, for sweeps. Only this module needs Dask."""
+
+import hashlib
+import io
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+import cloudpickle
+from distributed import Client, Worker, WorkerPlugin, get_worker
+
+from recutils.data.ratings import Ratings
+
+KEPT = 4  # how many sweeps' data the workers hold, in case it is used again
+RESTART_SECONDS = 60  # how long work under way waits for a worker once all are gone
+
+
+class Cluster:
+    def __init__(self, address: str, timeout: float) -> None:
+        self.address = address
+        self.parcels: list[str] = []  # the most recently used comes last
+        try:
+            self.client = Client(address, timeout=timeout, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ConnectionError(f"No Dask scheduler answers at {address}.") from error
+        try:
+            self._await_worker(timeout)
+        except ConnectionError:
+            self.close()
+            raise
+
+    def slots(self) -> int:
+        """How many tasks to keep in flight: two a thread, so that no worker idles between tasks."""
+        return max(2, 2 * sum(self.client.nthreads().values()))
+
+    def share(self, data: Any) -> str:
+        """Send data to each worker, unless it is there already, and return its name."""
+        buffer = io.BytesIO()
+        _Pickler(buffer).dump(data)
+        name = f"{self.client.id}-{hashlib.sha256(buffer.getbuffer()).hexdigest()}"
+        if name in self.parcels:
+            self.parcels.remove(name)
+        else:
+            register = partial(self.client.register_plugin, _Parcel(buffer.getvalue()), name)
+            try:
+                register()
+            except OSError:  # a worker died during the delivery
+                register()
+        self.parcels.append(name)
+        self._drop_all_but(KEPT)
+        return name
+
+    def run(self, work: Callable[[Any, Any], Any], parcel: str, task: Any) -> Any:
+        # The task is bound, not passed, because Dask looks for graphs of its own inside arguments.
+        future = self.client.submit(partial(_run, work, parcel, task), pure=False)
+        while True:
+            try:
+                return future.result(timeout=5)
+            except TimeoutError:
+                if future.status == "error":  # the task's own
+                    raise
+            self._await_worker(RESTART_SECONDS)
+
+    def close(self) -> None:
+        self._drop_all_but(0)
+        self.client.close()
+
+    def _await_worker(self, timeout: float) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout)
+        except TimeoutError as error:
+            raise ConnectionError(
+                f"The Dask scheduler at {self.address} has no workers. Start one: dask worker {self.address}"
+            ) from error
+
+    def _drop_all_but(self, count: int) -> None:
+        while len(self.parcels) > count:
+            name = self.parcels.pop(0)
+            if self.client.status == "running":
+                with suppress(OSError):
+                    self.client.unregister_worker_plugin(name)
+
+
+class _Parcel(WorkerPlugin):
+    """Data as a plugin, which the scheduler gives to every worker, present or future.
+
+    Scattered data would be lost with its worker, and Dask's memory manager would drop its copies.
+    """
+
+    def __init__(self, pickled: bytes) -> None:
+        self.pickled = pickled
+
+    def setup(self, worker: Worker) -> None:
+        self.data = pickle.loads(self.pickled)
+        del self.pickled
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Leaves out the arrays that ratings cache, so that using them changes neither size nor hash."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is Ratings:
+            return Ratings, tuple(getattr(value, field.name) for field in fields(value))
+        return super().reducer_override(value)
+
+
+def _run(work: Callable[[Any, Any], Any], name: str, task: Any) -> Any:
+    parcel = get_worker().plugins[name]
+    assert isinstance(parcel, _Parcel)
+    return work(parcel.data, task)
