@@ -1,0 +1,5 @@
+import sys
+
+from recutils.cli import main
+
+sys.exit(main())

@@ -1,0 +1,128 @@
+"""The `recutils` command."""
+
+import argparse
+import ast
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from recutils.errors import DataError, NotApplicable
+from recutils.sweeps import SCHEDULER
+
+
+def _literal(text: str) -> Any:
+    """A Python literal, or else the text itself."""
+    try:
+        return ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+def _grades(text: str) -> Any:
+    pairs = [pair.rpartition("=") for pair in text.split(",")]
+    if all(grade for grade, _, _ in pairs):
+        return {grade.strip(): _literal(points.strip()) for grade, _, points in pairs}
+    return _literal(text)
+
+
+class _Columns(argparse.Action):
+    """One column, or a list of them when the flag is repeated."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option_string: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest) or []
+        earlier = [earlier] if isinstance(earlier, str) else earlier
+        setattr(namespace, self.dest, [*earlier, value] if earlier else value)
+
+
+_FILE_FLAGS: dict[str, dict[str, Any]] = {
+    "encoding": {"metavar": "NAME", "help": "such as cp1252 (default: utf-8)"},
+    "separator": {"metavar": "TEXT", "help": "what lies between cells"},
+    "header": {"metavar": "LINE", "type": int, "help": "the line that names the columns, or 0 for none"},
+    "decimal": {"metavar": "MARK", "help": ". or ,"},
+    "sheet": {"metavar": "NAME", "help": "which sheet of a workbook"},
+    "member": {"metavar": "NAME", "help": "which file of a zip"},
+}
+RATINGS_FLAGS: dict[str, dict[str, Any]] = {
+    "user": {"metavar": "COLUMN", "action": _Columns, "help": "a name or a place from 1; repeat to join"},
+    "item": {"metavar": "COLUMN", "action": _Columns, "help": "likewise"},
+    "rating": {"metavar": "COLUMN", "help": "a name or a place from 1"},
+    "timestamp": {"metavar": "COLUMN", "help": "a name or a place from 1, or none to ignore times"},
+    "scale": {"metavar": ("LOW", "HIGH"), "nargs": 2, "type": float, "help": "the ends of the scale"},
+    "grades": {"metavar": "MAP", "type": _grades, "help": "points for grades, as in A=4,B=3,W=none"},
+    "unrated": {"metavar": "VALUE", "help": "the value, such as 0, that means 'not rated'"},
+    "dates": {"metavar": "ORDER", "help": "day-first or month-first"},
+    **_FILE_FLAGS,
+}
+ITEMS_FLAGS: dict[str, dict[str, Any]] = {
+    "item": {"metavar": "COLUMN", "help": "the column of ids"},
+    "title": {"metavar": "COLUMN", "help": "the column of titles"},
+    **_FILE_FLAGS,
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="recutils", description="Reproduce five recommender-system studies."
+    )
+    run = parser.add_subparsers(required=True, metavar="run").add_parser(
+        "run",
+        help="run the notebooks and write a report",
+        usage="recutils run [STUDY ...] [options]",
+        allow_abbrev=False,
+    )
+    add = run.add_argument
+    add("studies", nargs="*", metavar="STUDY", help="a notebook's number, 1 to 6 (default: all)")
+    add("--profile", default="default", metavar="NAME", help="paper for the studies' full settings and data")
+    add("--data", metavar="FILE", help="your own ratings, or the name of a data set")
+    add("--items", metavar="FILE", help="the items' titles and attributes")
+    add("--out", default="out", type=Path, metavar="DIR", help="where results go (default: out)")
+    add("--scheduler", default=os.environ.get(SCHEDULER, ""), metavar="ADDRESS", help="run sweeps on Dask")
+    add("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a parameter")
+    for title, prefix, flags in (("--data", "--", RATINGS_FLAGS), ("--items", "--items-", ITEMS_FLAGS)):
+        group = run.add_argument_group(f"reading {title}, where the file leaves something open")
+        for name, options in flags.items():
+            group.add_argument(prefix + name, **options)
+    return parser
+
+
+def _given(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The notebook parameters that the command line sets."""
+    used = {name: value for name, value in vars(arguments).items() if value is not None}
+    given = {name: _literal(value) for name, value in arguments.p}
+    given |= {name: used[name] for name in ("data", "items") if name in used}
+    reading = {name: used[name] for name in RATINGS_FLAGS if name in used}
+    if reading and "data" not in given:
+        raise DataError(f"--{next(iter(reading))} says how to read --data FILE, which is not given.")
+    if of_items := {name: used[f"items_{name}"] for name in ITEMS_FLAGS if f"items_{name}" in used}:
+        if "items" not in given:
+            raise DataError(
+                f"--items-{next(iter(of_items))} says how to read --items FILE, which is not given."
+            )
+        reading["items"] = of_items
+    if reading and "reading" in given:
+        raise DataError("Give either -p reading or the flags for reading, not both.")
+    return given | ({"reading": reading} if reading else {})
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    # Jupyter's libraries are slow to import, and --help needs none of them.
+    from recutils.running.plan import RunError
+    from recutils.running.run import run
+
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop the kernel and tidy up
+    try:
+        out = arguments.out.expanduser()
+        report = run(arguments.studies, arguments.profile, _given(arguments), out, arguments.scheduler)
+    except (RunError, DataError, NotApplicable, OSError, ModuleNotFoundError) as error:
+        print(f"recutils: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("recutils: interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    print(f"The report is {report}")
+    return 0

@@ -1,0 +1,280 @@
+import inspect
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from functools import partial
+
+import nbformat
+import psutil
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+import recutils as ru
+from recutils import bundle, cli
+from recutils.running.outputs import Outputs
+
+PARAMETERS = """seed = 0
+data = ["ml-small"]
+items = ""
+reading = {}
+out = "out/direct"
+then = ""  # code to run once the tables are written
+"""
+WRITE = """import os, pathlib, sys, time
+tables = pathlib.Path(out, "tables")
+tables.mkdir(exist_ok=True)
+(tables / "0%d_claims.csv").write_text(f"claim,verdict\\n{seed},holds\\n")
+"""
+SUMMARY = "print('summary of', *sorted(path.name[:2] for path in tables.glob('0[1-5]_claims.csv')))"
+
+
+def write_notebooks(folder):
+    folder.mkdir()
+    for number, name, own in [
+        (1, "first", "grid = (1, 2)\nfast = True"),
+        (2, "second", ""),
+        (6, "summary", ""),
+    ]:
+        cells = [
+            new_markdown_cell(f"# The {name} study"),
+            new_code_cell(PARAMETERS + own, metadata={"tags": ["parameters"]}),
+            new_code_cell(WRITE % number),
+            new_code_cell("exec(then)"),
+        ]
+        if number == 6:
+            cells.append(new_code_cell(SUMMARY, metadata={"tags": ["findings"]}))
+        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        notebook = new_notebook(cells=cells, metadata={"kernelspec": kernel})
+        nbformat.write(notebook, folder / f"0{number}_{name}.ipynb")
+
+
+def enter(folder, patch):
+    patch.chdir(folder)
+    patch.setattr(bundle, "NOTEBOOKS", folder / "{note}books")
+    patch.setattr("recutils.running.plan.PROFILES", {"default": {}, "paper": {1: {"grid": (9,), "seed": 5}}})
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    write_notebooks(folder / "{note}books")
+    (folder / "mine.csv").write_text("who;what;mark;x\nann;up;A;1\nann;it;B;1\nbob;up;C;1\n")
+    with pytest.MonkeyPatch.context() as patch:
+        enter(folder, patch)
+        assert cli.main(["run"]) == 0
+    return folder
+
+
+@pytest.fixture
+def out(first_run, tmp_path, monkeypatch):
+    """The results of a whole run of three tiny notebooks, below the current folder."""
+    shutil.copytree(first_run, tmp_path, dirs_exist_ok=True)
+    enter(tmp_path, monkeypatch)
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def no_work(monkeypatch):
+    monkeypatch.setattr("recutils.running.run.execute", lambda *_: pytest.fail("a notebook was started"))
+
+
+def run(*arguments):
+    return cli.main(["run", *arguments])
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def report(out):
+    return (out / "index.html").read_text("utf-8").partition("<main>")[2]
+
+
+def test_a_run_leaves_notebooks_tables_and_a_report(out):
+    assert {"01_first.ipynb", "06_summary.ipynb", "tables/02_claims.csv"} < contents(out).keys()
+    assert report(out).index("summary of 01 02") < report(out).index("The first study")
+    assert not (out / ".recutils/stage").exists()
+
+
+def test_every_reading_option_has_a_flag():
+    assert list(inspect.signature(ru.read_ratings).parameters.keys() ^ cli.RATINGS_FLAGS.keys()) == ["path"]
+    assert list(inspect.signature(ru.read_items).parameters.keys() ^ cli.ITEMS_FLAGS.keys()) == ["path"]
+
+
+def test_parameters_arrive_as_literals_over_the_profile(out):
+    check = "assert (seed, grid, fast, os.environ['TQDM_DISABLE']) == (5, (3, 4), False, '1')"
+    assert (
+        run("1", "--profile", "paper", "-p", "grid", "(3, 4)", "-p", "fast", "false", "-p", "then", check)
+        == 0
+    )
+
+
+def test_own_files_are_read_as_the_flags_say_and_their_folder_is_not_reported(out, capsys):
+    (out.parent / "things.csv").write_text("a,b\nup,Up\nit,It\n")
+    ratings = "--data mine.csv --user who --item what --rating mark --grades A=4,B=3,C=none --scale -1 4"
+    items = "--items things.csv --items-header 1 --items-item a --items-title b"
+    show = "print(data, items, reading['user'], reading['items']['title'])"
+    assert run("1", *ratings.split(), *items.split(), "-p", "then", show) == 0
+    assert "mine.csv: 2 ratings from -1 to 4" in capsys.readouterr().out
+    assert "things.csv who b" in report(out)
+    assert str(out.parent) not in report(out)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("7", "no study '7'"),
+        ("01_frist", "Did you mean '01_first'?"),
+        ("-p sead 1", "no parameter 'sead'. Did you mean 'seed'?"),
+        ("2 -p grid [1]", "no parameter 'grid'"),
+        ("-p seed one", "'seed' takes a number"),
+        ("--profile papre", "no profile 'papre'"),
+        ("--data ml-100", "'ml-100'. Did you mean 'ml-100k'?"),
+        ("--items none.csv", "no file 'none.csv'"),
+        ("--data mine.csv", "(--user)"),
+        ("--rating mark", "--data FILE, which is not given"),
+        ("--out mine.csv", "mine.csv"),
+    ],
+)
+def test_a_bad_request_is_refused_by_name_in_one_line(out, no_work, capsys, arguments, message):
+    assert run(*arguments.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("1 / 0", "02_second.ipynb failed in cell In [4]"),
+        ("os._exit(1)", "02_second.ipynb lost its kernel in cell In [4]"),
+    ],
+)
+def test_a_failure_names_its_place_and_changes_nothing(out, capsys, fault, message):
+    before = contents(out)
+    assert run("-p", "seed", "1", "-p", "then", f"if 'grid' not in dir(): {fault}") == 1
+    assert message in capsys.readouterr().err
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_changes_nothing_and_leaves_no_kernel(out, stop, no_work, capsys):
+    before, started = contents(out), out.with_name("started")
+    code = (
+        "import pathlib, signal, sys; from recutils import bundle, cli, profiles;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); profiles.PROFILES['default'] = {};"
+        "bundle.NOTEBOOKS = pathlib.Path('{note}books'); sys.exit(cli.main())"
+    )
+    wait = "pathlib.Path('started').touch(); time.sleep(100)"
+    command = [sys.executable, "-c", code, "run", "-p", "seed", "1", "-p", "then", wait]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not started.exists():
+            time.sleep(0.05)
+        kernels = psutil.Process(process.pid).children()
+        second = run()
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+    assert second == 1
+    assert "Another run is writing" in capsys.readouterr().err
+    assert process.returncode == 130
+    assert kernels and not any(kernel.is_running() for kernel in kernels)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("name", ["index.html", "01_first.ipynb", "tables/02_claims.csv"])
+@pytest.mark.parametrize("folder", ["out", "fresh"])
+def test_edited_and_foreign_files_stop_a_run_before_it_starts(out, no_work, capsys, folder, name):
+    path = out.with_name(folder) / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("mine")
+    assert run("--out", folder) == 1
+    assert path.name in capsys.readouterr().err
+    assert path.read_text() == "mine"
+
+
+def test_a_file_edited_during_a_run_survives_and_so_do_the_results(out):
+    assert run("1", "-p", "then", "pathlib.Path('out/index.html').write_text('mine')") == 1
+    assert (out / "index.html").read_text() == "mine"
+    assert any(out.glob("results-*/01_first.ipynb"))
+
+
+def test_a_rerun_removes_its_own_old_files_and_no_others(out):
+    assert run("1", "-p", "then", "(tables / '01_old.csv').touch()") == 0
+    assert (out / "tables/01_old.csv").exists()
+    (out / "tables/01_notes.csv").write_text("mine")
+    assert run("1") == 0
+    assert [path.name for path in sorted(out.glob("tables/01_*"))] == ["01_claims.csv", "01_notes.csv"]
+    assert "summary of 01 02" in report(out)  # the same settings as the first run, so the rest still belongs
+
+
+def test_results_from_other_settings_are_kept_but_never_mixed_in(out):
+    before = contents(out)
+    assert run("1", "6", "-p", "seed", "1") == 0
+    assert "summary of 01\n" in report(out)
+    assert "The second study" not in report(out)
+    assert "Left out: 02_second" in report(out)
+    assert all(contents(out)[name] == before[name] for name in ("02_second.ipynb", "tables/02_claims.csv"))
+    assert run("2", "-p", "seed", "1") == 0
+    assert "The first study" in report(out)
+    assert "Left out: 06_summary" in report(out)  # it knows nothing of study 2
+    assert "1 holds" in report(out)
+
+
+def test_a_changed_data_file_is_other_data(out):
+    for study, rating in (("1", 4), ("2", 5)):
+        out.with_name("r.csv").write_text(f"user,item,rating\na,x,{rating}\nb,x,1\n")
+        assert run(study, "--data", "r.csv") == 0
+    assert "Left out: 01_first" in report(out)
+
+
+def test_a_run_cut_off_while_publishing_does_not_block_the_next(out, monkeypatch):
+    moves = [shutil.move]
+
+    def move_once(*paths):
+        if not moves:
+            raise OSError("disk full")
+        moves.pop()(*paths)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "move", move_once)
+        assert run("1", "-p", "seed", "1") == 1
+    assert run("1") == 0
+
+
+@pytest.mark.parametrize(("manifest", "message"), [('{"format": 99}', "another version"), ("{", "damaged")])
+def test_an_unreadable_manifest_is_refused(out, no_work, capsys, manifest, message):
+    Outputs(out).manifest.write_text(manifest)
+    assert run() == 1
+    assert message in capsys.readouterr().err
+
+
+def test_the_users_own_python3_kernel_is_ignored(out, monkeypatch):
+    spec = out.with_name("jupyter") / "kernels/python3/kernel.json"
+    spec.parent.mkdir(parents=True)
+    spec.write_text(json.dumps({"argv": ["false"], "display_name": "Other", "language": "python"}))
+    monkeypatch.setenv("JUPYTER_PATH", str(out.with_name("jupyter")))
+    assert run("1", "-p", "then", f"assert sys.executable == {sys.executable!r}") == 0
+
+
+def test_the_scheduler_runs_a_notebooks_sweeps(out):
+    distributed = pytest.importorskip("distributed")
+    check = (
+        f"import recutils.sweeps as s; assert {os.getpid()} in s.sweep(lambda *_: os.getpid(), 0, 'ab', '')"
+    )
+    local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, **local) as dask:
+        assert run("1", "--scheduler", dask.scheduler_address, "-p", "then", check) == 0
+
+
+def test_an_unreachable_scheduler_is_refused_before_any_work(out, no_work, capsys, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("recutils.running.run.cluster", partial(ru.cluster, timeout=0.3))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert run("--scheduler", f"127.0.0.1:{closed.getsockname()[1]}") == 1
+    assert "No Dask scheduler answers" in capsys.readouterr().err
