@@ -1,0 +1,42 @@
+# conda env create -f environment.yml && conda activate recutils
+# pytest --nbval tests notebooks/0*.ipynb
+name: recutils
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - filelock
+  - ipykernel
+  - jinja2
+  - joblib
+  - latex2mathml
+  - markdown-it-py
+  - matplotlib-base
+  - mdit-py-plugins
+  - numba>=0.61
+  - numpy>=2.0
+  - openpyxl
+  - pandas>=3
+  - papermill
+  - pooch
+  - psutil
+  - pyarrow
+  - pygments
+  - scipy
+  - threadpoolctl
+  - tqdm
+  # JupyterLab and Dask
+  - distributed
+  - ipywidgets
+  - jupyterlab
+  # tests
+  - hatchling
+  - hypothesis
+  - nbval
+  - pytest
+  - pip
+  - pip:
+      - --editable .
+      - playwright
+      - scikit-surprise

@@ -1,0 +1,49 @@
+"""Copy a run's results to where they are committed: `keep.py default|paper FOLDER`."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import nbformat
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def tidied(path: Path) -> nbformat.NotebookNode:
+    """An executed notebook without what changes from run to run or from machine to machine."""
+    notebook = nbformat.read(path, 4)
+    notebook.metadata = {
+        "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
+        "language_info": {"name": "python"},
+    }
+    notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", [])]
+    for cell in notebook.cells:
+        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
+    for count, cell in enumerate((c for c in notebook.cells if c.cell_type == "code"), 1):
+        for numbered in (cell, *(output for output in cell.outputs if "execution_count" in output)):
+            numbered.execution_count = count
+    return notebook
+
+
+def mirror(source: Path, target: Path, *patterns: str) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for pattern in patterns:
+        for path in target.glob(pattern):
+            path.unlink()
+        for path in source.glob(pattern):
+            shutil.copyfile(path, target / path.name)
+
+
+def keep(profile: str, out: Path, root: Path = ROOT) -> None:
+    results = root / "data" / "results" / profile
+    if profile == "paper":
+        mirror(out / "tables", results, "0?_*.csv")
+        mirror(out / "figures", root / "figures", "0?_*.png")
+    else:
+        mirror(out / "tables", results, "0?_claims.csv", "0?_data.csv")
+        for path in out.glob("0?_*.ipynb"):
+            nbformat.write(tidied(path), root / "notebooks" / path.name)
+
+
+if __name__ == "__main__":
+    keep(sys.argv[1], Path(sys.argv[2]))
