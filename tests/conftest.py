@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import recutils as ru
 
+os.environ["RECUTILS_OFFLINE"] = "1"  # no test may reach for a real data host
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from recutils.data.tables import Table
+from recutils.data.tables import Table, counted
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "\\n"]
 _GROUPING = {".": ",' \xa0\u202f", ",": ".' \xa0\u202f"}  # what may part thousands, by decimal mark
@@ -47,7 +47,9 @@ def ids(table: Table, cells: pd.Series) -> pd.Index:
     loose = names.drop_duplicates().str.normalize("NFKC").str.lower().str.rstrip(".")
     if alike := loose.duplicated().sum():
         where = table.label(cells.name)
-        table.warn(f"Kept apart {alike:,} ids in {where} that nearly match others, such as by case alone.")
+        table.warn(
+            f"Kept {counted(alike, 'id')} in {where} apart from others that differ only as x and X do."
+        )
     return pd.Index(names.tolist())[codes]
 
 

@@ -62,7 +62,8 @@ def _listed(table: Table) -> str:
 
 def named(table: Table, role: str, name: Column) -> int:
     """The column that the user chose for a role."""
-    for spelt in (str, plain):
+    found: list[int] = []
+    for spelt in (str, plain) if isinstance(name, str) else ():
         if len(found := [at for at, own in enumerate(table.header) if spelt(own) == spelt(name)]) == 1:
             return found[0]
     if str(name).isdecimal() and 1 <= int(name) <= table.cells.shape[1]:

@@ -11,7 +11,7 @@ from recutils.data import cells, columns, netflix
 from recutils.data.columns import Column
 from recutils.data.grades import grade_points, spelling
 from recutils.data.ratings import Ratings, Source
-from recutils.data.tables import Table
+from recutils.data.tables import Table, counted
 from recutils.errors import DataError
 
 _TIME_LIKE = r"(?:\d\W?){8}|\d[-/.]\w+[-/.]\d|[A-Za-z\d],? \d{4}"
@@ -66,7 +66,7 @@ def _roles(table: Table, chosen: dict[str, Column | list[Column] | None]) -> dic
         raise DataError(f"In {table.name}, {table.label(twice[0])} is chosen twice.")
     found = (f"{role} from {' and '.join(map(table.label, roles[role]))}" for role in chosen if role in roles)
     order = "" if table.header else " There is no header."
-    table.notes.insert(0, f"Read {len(table.cells):,} rows: {', '.join(found)}.{order}")
+    table.notes.insert(0, f"Read {counted(len(table.cells), 'row')}: {', '.join(found)}.{order}")
     return roles
 
 
@@ -106,14 +106,13 @@ def _values(
         table.notes.append(f"Grades became points from {low:g} to {high:g}.")
         scale = scale or (None if plain.any() or low == high else (low, high))
 
-    reasons = {
-        "blank ratings": blank,
-        f"marks that carry no points ({', '.join(sorted(set(marks[pointless])))})": pointless,
-        f"rows whose {unrated} means 'not rated'": skipped,
-    }
-    for why, rows in reasons.items():
+    for rows, noun, why in (
+        (blank, "blank rating", ""),
+        (pointless, "mark", f" with no points ({', '.join(sorted(set(marks[pointless])))})"),
+        (skipped, "row", f" whose {unrated} means 'not rated'"),
+    ):
         if rows.any():
-            table.warn(f"Left out {counts[rows].sum():,} {why}.")
+            table.warn(f"Left out {counted(counts[rows].sum(), noun)}{why}.")
     levels = pd.Series(counts[plain]).groupby(value[plain]).sum()
     zeros = levels.iloc[0] if len(levels) > 2 and levels.index[0] == 0 else 0
     if zeros and not scale and zeros > max(levels.sum() / 10, 3 * levels.iloc[1]):  # a spike, not a tail
@@ -193,5 +192,5 @@ def read_ratings(
         if (timeless_rows := cells.is_blank(rows[at]).sum()) < len(rows):
             frame["timestamp"] = cells.times(table, rows[at], decimal, dates)
         if timeless_rows:
-            table.notes.append(f"{timeless_rows:,} ratings have no time.")
+            table.notes.append(f"There is no time on {counted(timeless_rows, 'rating')}.")
     return Ratings.from_frame(pd.DataFrame(frame), scale, Source(table.name, notes=tuple(table.notes)))

@@ -84,7 +84,7 @@ def simulate_ratings(users: int, items: int, count: int, seed: int = 0) -> Ratin
         rng, who = np.random.default_rng([seed, 2, start]), user[start:stop]
         nth, load = np.arange(start, stop) - starts[who], counts[who]
         # A user's nth pick comes from the nth slice of a Zipf-like curve, so no pick can repeat.
-        depth = (300 ** ((nth + rng.random(len(who))) / load) - 1) / 299
+        depth = (3000 ** ((nth + rng.random(len(who))) / load) - 1) / 2999
         item[start:stop] = what = favourites[group[who], nth + (depth * (items - load + 1)).astype(np.int64)]
         liking = user_bias[who] + item_bias[what] + np.einsum("ij,ij->i", tastes[who], traits[what])
         value[start:stop] = np.clip(np.rint(liking + rng.normal(0, 0.75, len(who))), 1, 5)

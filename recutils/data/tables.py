@@ -1,9 +1,7 @@
 """Any ordinary file as a table of text, in which every cell still knows its line."""
 
-import bz2
 import csv
 import gzip
-import lzma
 import re
 import warnings
 import zipfile
@@ -29,7 +27,10 @@ from recutils.errors import DataError
 TEXT = pd.StringDtype("pyarrow")
 _SEPARATORS = {"::": "::", "tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
 _TOTAL = r"(?i)(grand )?(totals?|sum|average):?"
-_UNPACKERS: dict[str, Callable[[bytes], bytes]] = {".bz2": bz2.decompress, ".xz": lzma.decompress}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass
@@ -92,10 +93,8 @@ class Table:
                 names = [n for n in archive.namelist() if not re.search(r"(?i)/$|(^|/)(\.|readme|licen)", n)]
                 found = [name for name in names if re.search(likely, Path(name).name.lower())]
                 data = archive.read(self._one_of(names, found, "member", member))
-            if data.startswith(b"\x1f\x8b"):
-                return gzip.decompress(data)
-            return _UNPACKERS.get(path.suffix.lower(), bytes)(data)
-        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
+            return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise DataError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
 
     def decode(self, data: bytes, encoding: str) -> str:
@@ -186,7 +185,7 @@ class Table:
         lines, rows = zip(*self._rows(text, separator), strict=True)
         self.widths = pd.Series(map(len, rows), lines)
         if spanning := text.count("\n") + 1 - len(rows):
-            self.warn(f"{spanning:,} line breaks lie inside quotes, and were read as part of a cell.")
+            self.warn(f"Read {counted(spanning, 'line break')} inside quotes as part of a cell.")
         return _frame(list(zip_longest(*rows, fillvalue=""))).set_axis(self.widths.index)
 
     def _rows(self, text: str, separator: str) -> list[tuple[int, tuple[str, ...]]]:
@@ -219,7 +218,7 @@ class Table:
         elif (first := int(line)) and first not in self.cells.index:
             raise DataError(f"{self.name} has nothing on line {line}, which {self.option('header')} names.")
         if above := int((self.cells.index < first).sum()):
-            self.warn(f"Skipped {above:,} lines above the table.")
+            self.warn(f"Skipped {counted(above, 'line')} above the table.")
         self.header = list(self.cells.loc[first]) if line else []
         self.cells = self.cells.iloc[above + bool(line) :]
         if self.cells.empty:

@@ -1,0 +1,100 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import recutils as ru
+from recutils.data.datasets import MissingData, published_split
+
+
+def test_bundled_data_needs_nothing(own_folder):
+    ratings = ru.load_dataset("ml-small")
+    assert (len(ratings), ratings.shape, ratings.scale) == (100_004, (671, 9066), (0.5, 5))
+    assert (ratings.source.name, ratings.source.published) == ("ml-small", True)
+    assert ratings.to_frame().iloc[0].tolist() == [1, 31, 2.5, 1260759144]
+    assert ratings.item_attributes.loc[6].tolist() == ["Heat", 1995, "Action|Crime|Thriller"]
+    assert "Pokémon the Movie 2000" in set(ratings.titles)
+
+
+def test_unknown_names_are_refused(own_folder):
+    with pytest.raises(ru.DataError, match=r"'ml-10k'.*ml-100k"):
+        ru.load_dataset("ml-10k")
+    with pytest.raises(ru.DataError, match=r"'uc'.*ua, ub"):
+        ru.load_split("ml-100k", "uc")
+
+
+def test_play_counts_become_each_users_fifths(own_folder, file):
+    plays = [(1, item, 10**item) for item in range(10)] + [(2, 0, 7), (3, 0, 5), (3, 1, 5)]
+    file(
+        "userID\tartistID\tweight\n" + "".join(f"{u}\t{i}\t{n}\n" for u, i, n in plays),
+        "own/lastfm/user_artists.dat",
+    )
+    with pytest.raises(MissingData, match=r"artists\.dat"):
+        ru.load_dataset("lastfm")
+    file('id\tname\turl\tpictureURL\n0\t"Weird Al" Y\tu\tp\n', "own/lastfm/artists.dat")
+    ratings = ru.load_dataset("lastfm")
+    assert ratings.value.tolist() == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 3, 3, 3]
+    assert ratings.titles[0] == '"Weird Al" Y'
+    assert not ratings.source.published
+    assert "13 ratings, not 92,834" in ratings.source.notes[0]
+
+
+def test_quirks_of_the_original_downloads(own_folder, file):
+    file("1::10::5::978300760\n", "own/ml-1m/ratings.dat")
+    file("10::Léon: A Film (1994)::Crime|Drama\n".encode("latin-1"), "own/ml-1m/movies.dat")
+    file("1::F::25::20::02460\n", "own/ml-1m/users.dat")
+    films = ru.load_dataset("ml-1m")
+    assert films.time.tolist() == [978300760]
+    assert films.item_attributes.loc[10].tolist() == ["Léon: A Film (1994)", 1994, "Crime|Drama"]
+    assert films.user_attributes.loc[1].tolist() == [25, "F", "writer"]
+    header = '"id_assessment","id_student","date_submitted","is_banked","score"\n'
+    file(header + '"5","9","1","0","0"\n"6","9","1","0",?', "own/oulad/studentAssessment.csv")
+    assert ru.load_dataset("oulad").to_frame().to_numpy().tolist() == [[9, 5, 0]]
+    books = '"User-ID";"ISBN";"Book-Rating"\r\n"1";"007";"5"\r\n"1";"\\"8º\\"";"7"\r\n"2";"9";"0"\r\n'
+    file(books.encode("latin-1"), "own/book-crossing/BX-Book-Ratings.csv")
+    assert ru.load_dataset("book-crossing").items.tolist() == ['"8º"', "007"]
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "shape", "scale"),
+    [
+        ("ml-100k", 100_000, (943, 1682), (1, 5)),
+        ("ml-1m", 1_000_209, (6040, 3706), (1, 5)),
+        ("lastfm", 92_834, (1892, 17_632), (1, 5)),
+        ("epinions", 664_824, (40_163, 139_738), (1, 5)),
+        ("oulad", 173_739, (23_351, 188), (0, 100)),
+    ],
+)
+def test_full_copies_are_the_published_sets(data_folder, name, size, shape, scale):
+    ratings = ru.load_dataset(name)
+    assert (len(ratings), ratings.shape, ratings.scale, ratings.source.published) == (
+        size,
+        shape,
+        scale,
+        True,
+    )
+
+
+def test_book_crossing_is_explicit_ratings_only(data_folder):
+    ratings = ru.load_dataset("book-crossing")
+    assert ratings.value.min() == 1
+    assert ratings.source.published == (len(ratings) == 433_671)
+
+
+def test_ml_100k_attributes(data_folder):
+    ratings = ru.load_dataset("ml-100k")
+    assert ratings.to_frame().iloc[0].tolist() == [196, 242, 3, 881250949]
+    assert ratings.item_attributes.loc[1].tolist() == [
+        "Toy Story (1995)",
+        1995,
+        "Animation|Children's|Comedy",
+    ]
+    assert ratings.user_attributes.loc[1].tolist() == [24, "M", "technician"]
+
+
+@pytest.mark.parametrize("name", ["ua", "ub", "u1", "u5"])
+def test_splits_are_the_published_files(data_folder, name):
+    split = published_split(ru.load_dataset("ml-100k"), name)
+    for half, suffix in zip(split, ["base", "test"], strict=True):
+        published = pd.read_csv(data_folder / "ml-100k" / f"{name}.{suffix}", sep="\t", header=None)
+        assert np.array_equal(half.to_frame().sort_values(["user", "item"]), published)
+        assert half.shape == (943, 1682)

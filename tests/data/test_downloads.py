@@ -1,0 +1,89 @@
+"""Downloads are tried against a server on loopback only."""
+
+import hashlib
+import socket
+import threading
+import zipfile
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+import recutils as ru
+from recutils.data.datasets import DATASETS, MissingData
+from recutils.data.downloads import Download
+
+RATINGS = b"1 100 4\n2 100 5\n"
+
+
+def write_zip(path, member="inner/ratings_data.txt"):
+    path.parent.mkdir(exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(member, RATINGS)
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@pytest.fixture
+def host(own_folder, tmp_path, monkeypatch):
+    """Serves `tmp_path/host`, and gives a function that points the epinions download there."""
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "host"))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def point(port=server.server_port, **hashes):
+        download = Download(f"http://127.0.0.1:{port}/set.zip", **hashes)
+        monkeypatch.setitem(DATASETS, "epinions", replace(DATASETS["epinions"], download=download))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("RECUTILS_OFFLINE")
+
+    yield point
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.mark.parametrize("of_zip", [True, False])
+def test_downloads_once_into_the_cache(host, own_folder, tmp_path, of_zip):
+    sha256 = write_zip(tmp_path / "host/set.zip")
+    host(**{"sha256": sha256} if of_zip else {"ratings_sha256": hashlib.sha256(RATINGS).hexdigest()})
+    assert ru.load_dataset("epinions").value.tolist() == [4, 5]
+    (tmp_path / "host/set.zip").unlink()
+    assert len(ru.load_dataset("epinions")) == 2
+    assert not any(own_folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("member", "hashes", "cause"),
+    [
+        ("ratings_data.txt", {"sha256": "0" * 64}, "SHA256"),
+        ("ratings_data.txt", {"ratings_sha256": "0" * 64}, "SHA256"),
+        ("other.txt", {}, "has no ratings_data.txt"),
+        (None, {}, "HTTPError"),
+    ],
+)
+def test_a_bad_download_is_refused_and_not_kept(host, tmp_path, member, hashes, cause):
+    if member:
+        write_zip(tmp_path / "host/set.zip", member)
+    host(**hashes)
+    with pytest.raises(MissingData, match=cause):
+        ru.load_dataset("epinions")
+    assert not any((tmp_path / "cache").iterdir())
+
+
+def test_an_unreachable_host_says_what_to_put_where(host, own_folder):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        host(port=deaf.getsockname()[1])
+        with pytest.raises(MissingData) as caught:
+            ru.load_dataset("epinions")
+    assert f"set.zip and put it in {own_folder}" in str(caught.value)
+
+
+@pytest.mark.parametrize("place", ["ratings_data.zip", "epinions.zip", "epinions/any name.zip"])
+def test_a_zip_put_there_by_hand(own_folder, place):
+    with pytest.raises(MissingData, match="RECUTILS_OFFLINE"):
+        ru.load_dataset("epinions")
+    write_zip(own_folder / place)
+    assert ru.load_dataset("epinions").value.tolist() == [4, 5]
+    (own_folder / place).write_bytes(b"<html>")
+    with pytest.raises(ru.DataError, match="not a whole zip"):
+        ru.load_dataset("epinions")

@@ -1,0 +1,24 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from recutils.data.ids import encode, look_up
+
+
+@pytest.mark.parametrize("known", [[7, 8], ["7", "8"], [7.0, 8.0]])
+@pytest.mark.parametrize(
+    "asked", [7, "7", 7.0, np.int32(7), [7], np.array(["7"]), pd.Series([7], dtype="Int64")]
+)
+def test_a_number_and_its_text_are_one_id(known, asked):
+    assert look_up(pd.Index(known), asked).tolist() == [0]
+
+
+def test_other_spellings_are_other_ids():
+    assert look_up(pd.Index([7]), ["007", 7, None, 7.5]).tolist() == [-1, 0, -1, -1]
+    assert look_up(pd.Index(["007", "7", "NA"]), [7, "NA", "007"]).tolist() == [1, 2, 0]
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_codes_follow_the_sorted_ids(dtype):
+    codes, ids = encode(pd.Series(["b", 7, "7", "a"], dtype=dtype), "user")
+    assert (codes.tolist(), ids.tolist()) == ([2, 0, 0, 1], ["7", "a", "b"])
