@@ -26,6 +26,7 @@ from recutils.errors import DataError
 
 TEXT = pd.StringDtype("pyarrow")
 _SEPARATORS = {"::": "::", "tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
+_TOP = 40  # lines among which the header may be
 _TOTAL = r"(?i)(grand )?(totals?|sum|average):?"
 
 
@@ -126,7 +127,9 @@ class Table:
         cells = (
             cells.astype(TEXT).fillna("").apply(lambda column: column.str.strip(" \t\n\0\xa0\u200b\ufeff"))
         )
-        self.cells = cells[(cells != "").any(axis=1)]
+        self.cells = (
+            cells[np.any([cells[at].ne("").to_numpy(bool) for at in cells], axis=0)] if len(cells) else cells
+        )
         if self.cells.empty:
             raise DataError(f"{self.name} is empty.")
 
@@ -155,7 +158,7 @@ class Table:
         book = load_workbook(BytesIO(data), data_only=True)
         pages = {page.title: list(page.values) for page in book.worksheets if any(map(any, page.values))}
         headed = [
-            n for n in pages if any(sum(self.known(str(c or "")) for c in row) > 1 for row in pages[n][:40])
+            n for n in pages if any(sum(self.known(str(c or "")) for c in row) > 1 for row in pages[n][:_TOP])
         ]
         rows = pages[self._one_of(list(pages), headed, "sheet", sheet)]
         return _frame(
@@ -177,16 +180,18 @@ class Table:
         self.separator = separator
         if len(separator.encode()) > 1:  # the parsers take one byte
             text, separator = text.replace(separator, "\x1f"), "\x1f"
-        if _is_tidy(text, separator):
-            with suppress(pa.ArrowInvalid):  # lines of unequal length need the general parser
-                cells = _regular(text, separator)
-                self.widths = pd.Series(cells.shape[1], cells.index)
-                return cells
+        *top, rest = text.split("\n", _TOP)
+        cells = pd.DataFrame()
+        if len(top) == _TOP and _is_tidy(text, separator):
+            with suppress(pa.ArrowInvalid):  # below any titles, lines of one length can go the fast way
+                cells = _regular(rest, separator)
+                cells.index, text = cells.index + _TOP, "\n".join([*top, ""])
         lines, rows = zip(*self._rows(text, separator), strict=True)
-        self.widths = pd.Series(map(len, rows), lines)
-        if spanning := text.count("\n") + 1 - len(rows):
+        self.widths = pd.concat([pd.Series(map(len, rows), lines), pd.Series(cells.shape[1], cells.index)])
+        if cells.empty and (spanning := text.count("\n") + 1 - len(rows)):
             self.warn(f"Read {counted(spanning, 'line break')} inside quotes as part of a cell.")
-        return _frame(list(zip_longest(*rows, fillvalue=""))).set_axis(self.widths.index)
+        general = _frame(list(zip_longest(*rows, fillvalue=""))).set_axis(list(lines))
+        return general if cells.empty else pd.concat([general, cells])
 
     def _rows(self, text: str, separator: str) -> list[tuple[int, tuple[str, ...]]]:
         """Parse strictly, since a stray quote would otherwise swallow the rows below it."""
@@ -205,7 +210,7 @@ class Table:
     def take_header(self, line: int | None) -> None:
         """Split off the header, at `line` (0 for none) or else the first row with most `known` names."""
         top = {
-            at: list(row) for at, row in zip(self.cells.index, self.cells.head(40).to_numpy(), strict=False)
+            at: list(row) for at, row in zip(self.cells.index, self.cells.head(_TOP).to_numpy(), strict=False)
         }
         if line is None:
             names = {at: sum(map(self.known, row)) for at, row in top.items()}

@@ -65,6 +65,15 @@ def test_ways_of_writing_the_same_table(file, text):
     assert rows(ru.read_ratings(file(text))) == ROWS
 
 
+@pytest.mark.parametrize("top", ["", "A title\n", "\n" * 45])
+@pytest.mark.parametrize("end", ["", "\nEnd of report"])
+def test_long_files_keep_every_row_and_line_number(file, top, end):
+    text = top + HEAD + "\n\n".join(f'"u,{n}",x,{n}' for n in range(1, 100))
+    assert rows(ru.read_ratings(file(text + end))) == [(f"u,{n}", "x", n) for n in range(1, 100)]
+    with pytest.raises(ru.DataError, match=f"line {len(text.splitlines()) + 1}, column 'rating'"):
+        ru.read_ratings(file(text + "\na,x,four" + end))
+
+
 def test_gzip(file):
     packed = gzip.compress(PLAIN.encode())
     assert rows(ru.read_ratings(file(packed, "mine.csv.gz"))) == ROWS
