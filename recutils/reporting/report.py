@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ def _equation(latex: str, options: dict[str, Any]) -> str:
 
 
 _MARKDOWN = MarkdownIt().enable("table").use(dollarmath_plugin, renderer=_equation, double_inline=True)
+_INTERVAL = re.compile(r"\[-?[\d.]+, -?[\d.]+\]")  # kept on one line
 _CODE = HtmlFormatter(style="friendly", cssclass="code", nobackground=True)
 
 
@@ -69,9 +71,12 @@ def _blocks(cell: Any) -> Iterator[dict[str, Any]]:
         for output in cell.outputs:
             data = output.get("data", {})
             if "image/png" in data:
-                yield {"kind": "figure", "content": "".join(data["image/png"].split()), **marks}
+                size = output.metadata.get("image/png", {})
+                image = {"alt": data.get("text/plain", ""), "width": size.get("width")}
+                yield {"kind": "figure", "content": "".join(data["image/png"].split()), **image, **marks}
             elif "text/html" in data:
-                yield {"kind": "html", "content": Markup(data["text/html"]), **marks}
+                html = _INTERVAL.sub(r'<span class="interval">\g<0></span>', data["text/html"])
+                yield {"kind": "html", "content": Markup(html), **marks}
             elif "text/plain" in data or output.get("name") == "stdout":  # warnings hold machine paths
                 yield {"kind": "text", "content": data.get("text/plain", output.get("text")), **marks}
 
