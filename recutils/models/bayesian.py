@@ -3,268 +3,188 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy.linalg import cho_solve, solve_triangular
 from scipy.sparse import csr_array
 from scipy.special import ndtr, ndtri
 
-from recutils.data.attributes import tags
 from recutils.data.ratings import Ratings
+from recutils.errors import require_memory
 from recutils.models.base import Count, Model, Whole
-from recutils.models.gibbs import CHUNK, draw_latents, draw_vectors
-from recutils.models.lanes import padded
+from recutils.models.gibbs import Chain, Side
+from recutils.models.gibbs_kernels import expect
 from recutils.models.lowrank import LowRank
-from recutils.threads import in_blocks, progress
+from recutils.threads import progress
 
-O = dict(
-    levels=24,
-    windows=8,
-    burn=0.2,
-    patterns=64,
-    nu_u=8.0,
-    nu_i=30.0,
-    prior=1.0,
-    idf=0.25,
-    norm=0.5,
-    ard=0,
-    cuts=0,
-    dof=0,
-    init=0.1,
-    power=3,
-)
+_LEVELS = 48  # more distinct ratings than this are grouped
+_WINDOWS = 10
+_BURN_IN = 0.15
 
 
 @dataclass(frozen=True)
 class BayesianMF(Model):
-    """Salakhutdinov and Mnih (2008)."""
+    """Matrix factorisation by Gibbs sampling, with nothing to tune (Salakhutdinov and Mnih 2008).
+
+        z_ui ~ N(b_u + b_i + p_u . q_i, 1 / (t_u t_i))    and    r_ui = the level whose cuts enclose z_ui
+        (b_u, p_u) ~ N(W' f_u, S), and likewise for items
+
+    Only the order of the ratings enters (Albert and Chib 1993), so any scale will do. Each user and item
+    has its own precision t. The traits f describe who rated what in the training data, and any
+    attributes. W, S and the strength of their priors are sampled too. A prediction is the expected rating.
+
+    `samples` counts every sweep, of which the first 15% are burn-in.
+    """
 
     factors: Count = 30
     samples: Count = 150
     seed: Whole = 0
 
     def scorer(self, ratings: Ratings) -> "Posterior":
-        rng = np.random.default_rng(self.seed)
-        rated = ratings.by_user
-        levels, values, cuts = _levels(rated.data)
-        shape = len(ratings.users) + 1, len(ratings.items) + 1  # the last row stands for an unknown id
-        places = csr_array((np.arange(rated.nnz), rated.indices, np.append(rated.indptr, rated.nnz)), shape)
-        users = _Side(places, ratings.user_attributes, self.factors, O["nu_u"], rng)
-        items = _Side(places.T.tocsr(), ratings.item_attributes, self.factors, O["nu_i"], rng)
-        latents, errors = np.zeros((2, rated.nnz), np.float32)
-        squares = csr_array((errors, places.indices, places.indptr), shape)
-        squares.data = errors
-        burn = int(self.samples * O["burn"])
-        windows = min(O["windows"], self.samples - burn)
-        window = np.arange(self.samples - burn) * windows // (self.samples - burn)
-        size = self.factors + 1
-        means = [np.zeros((n, windows, size), np.float32) for n in shape]
-        seconds = [np.zeros((n, size), np.float32) for n in shape]
-        noises = [np.zeros(n) for n in shape]
-        left, right = (padded(n, size + 1) for n in shape)
-        left[:, size] = right[:, 0] = 1
+        size = 12 * _WINDOWS * self.factors * (sum(ratings.shape) + self.factors) + 40 * len(ratings)
+        require_memory(size, f"BayesianMF with {self.factors:,} factors", "fewer factors or BiasedMF")
+        levels = Levels(ratings.by_user.data)
+        chain = Chain(ratings, levels.of(ratings.by_user.data), levels.cuts, self.factors, self.seed)
+        burn_in = int(_BURN_IN * self.samples)
+        kept = self.samples - burn_in
+        windows = np.arange(kept) * min(_WINDOWS, kept) // kept
+        users, items = (Summary(side, np.bincount(windows)) for side in (chain.users, chain.items))
         for sweep in progress(range(self.samples), "sampling"):
-            left[:, :size] = users.vectors
-            right[:, 1:size], right[:, size] = items.vectors[:, 1:], items.vectors[:, 0]
-
-            def draw(a: int, b: int, rng: np.random.Generator) -> None:
-                starts = places.indptr[a : b + 1]
-                uniform = rng.random(starts[-1] - starts[0], np.float32)
-                draw_latents(
-                    left[a:b],
-                    right,
-                    users.sharpness[a:b],
-                    items.sharpness,
-                    starts,
-                    places.indices,
-                    levels,
-                    cuts,
-                    uniform,
-                    latents,
-                    errors,
-                )
-
-            users.in_blocks(draw)
-            users.draw_noise(squares @ items.sharpness**2, rng, True)
-            items.draw_noise(squares.T @ users.sharpness**2, rng, False)
-            users.draw(items, latents, rng)
-            items.draw(users, latents, rng)
-            if O["cuts"] and sweep > 2:
-                pick = rng.integers(0, len(ratings), 20000)
-                u, i = ratings.user[pick], ratings.item[pick]
-                m = np.einsum("ij,ij->i", left[u], right[i])
-                s = users.sharpness[u] * items.sharpness[i]
-                z = (cuts[1:-1, None] - m) * s
-                lv = np.searchsorted((values[1:] + values[:-1]) / 2, ratings.value[pick])
-                seen = np.cumsum(np.bincount(lv, minlength=len(values)))[:-1] / len(pick)
-                cuts[1:-1] += O["cuts"] * (seen - ndtr(z).mean(1)) / (s * np.exp(-z * z / 2) * 0.4).mean(1)
-            if sweep >= burn:
-                w = window[sweep - burn]
-                for side, mean, second, noise in zip((users, items), means, seconds, noises):
-                    mean[:, w] += side.vectors / np.float32(np.sum(window == w))
-                    second += side.vectors**2 / np.float32(len(window))
-                    noise += side.sharpness**-2.0 / len(window)
-        doubts = [(s - (m**2).mean(1)) for s, m in zip(seconds, means)]
-        doubts = [
-            d[:, 0] + d[:, 1:] @ np.average(s[:, 1:], 0, side.counts)
-            for d, s, side in zip(doubts, seconds[::-1], (items, users))
-        ]
-        p, q = means
-        P = np.column_stack(
-            [p[:, :, 0].mean(1), np.ones(len(p), np.float32), p[:, :, 1:].reshape(len(p), -1) / windows]
-        )
-        Q = np.column_stack(
-            [np.ones(len(q), np.float32), q[:, :, 0].mean(1), q[:, :, 1:].reshape(len(q), -1)]
-        )
-        self_ = Posterior(P, Q, noises, doubts, values, cuts)
-        self_.debug = users.shrinkage[[0, 1, 2, -1]], items.shrinkage[[0, 1, 2, -1]], cuts
-        return self_
+            chain.sweep()
+            if sweep >= burn_in:
+                users.add(windows[sweep - burn_in])
+                items.add(windows[sweep - burn_in])
+        return Posterior(users, items, levels)
 
 
-def _levels(ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    distinct, counts = np.unique(ratings, return_counts=True)
-    group = np.arange(len(distinct))
-    if len(distinct) > O["levels"]:
-        middle = ndtri((np.cumsum(counts) - counts / 2) / len(ratings))
-        group = np.unique(np.floor(middle * O["levels"] / 6), return_inverse=True)[1]
-    sizes = np.bincount(group, counts)
-    cuts = ndtri(np.append(0, np.cumsum(sizes)) / len(ratings)).clip(-30, 30)
-    return (
-        group[np.searchsorted(distinct, ratings)].astype(np.uint8),
-        np.bincount(group, counts * distinct) / sizes,
-        cuts,
-    )
+class Levels:
+    """The ratings' ordered levels, and cuts that give each level its share of a standard normal."""
+
+    def __init__(self, ratings: np.ndarray) -> None:
+        distinct, counts = np.unique(ratings, return_counts=True)
+        level = np.arange(len(distinct))
+        if len(distinct) > _LEVELS:  # equal steps of the latent value, from -3 to 3
+            middles = ndtri((np.cumsum(counts) - counts / 2) / len(ratings)).clip(-3, 3)
+            level = np.unique(np.round(middles * (_LEVELS - 2) / 6), return_inverse=True)[1]
+        sizes = np.bincount(level, counts)
+        self.values = np.bincount(level, counts * distinct.astype(float)) / sizes
+        self.cuts = ndtri(np.append(0, np.cumsum(sizes)) / len(ratings)).clip(-30, 30)
+        self.middles = ndtri((np.cumsum(sizes) - sizes / 2) / len(ratings))
+        self._borders = (distinct[1:] / 2 + distinct[:-1].astype(float) / 2)[np.diff(level) > 0]
+
+    def of(self, ratings: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._borders, ratings).astype(np.uint8)
 
 
-def _patterns(x: csr_array, rng: np.random.Generator) -> np.ndarray:
-    basis = rng.standard_normal((x.shape[1], O["patterns"]))
-    for _ in range(O["power"]):
-        basis = x.T @ (x @ basis)
-        gram = basis.T @ basis
-        basis = (
-            basis
-            @ np.linalg.inv(np.linalg.cholesky(gram + (1e-9 * gram.trace() + 1e-30) * np.eye(len(gram)))).T
-        )
-    return basis
+class Summary:
+    """One side's draws, averaged within windows of sweeps.
+
+    Factors rotate slowly along a chain, so one average would blur them, and keeping every draw would
+    take too much memory. Within a window they barely turn.
+    """
+
+    def __init__(self, side: Side, lengths: np.ndarray) -> None:
+        rows, size = side.vectors.shape
+        self.side, self.lengths = side, lengths.tolist()
+        self.vectors = np.zeros((len(lengths), rows, size), np.float32)
+        self.weights = np.zeros((len(lengths), *side.weights.shape))
+        self.covariance = np.zeros((len(lengths), size, size))
+        self.noise = np.zeros(rows)
+
+    def add(self, window: int) -> None:
+        self.vectors[window] += self.side.vectors / self.lengths[window]
+        self.weights[window] += self.side.weights / self.lengths[window]
+        self.covariance[window] += self.side.covariance / self.lengths[window]
+        self.noise += self.side.sharpness**-2 / sum(self.lengths)
+
+    def spectrum(self, other: "Summary") -> np.ndarray:
+        """The prior variance of a typical score, split among independent directions."""
+        x = other.vectors[-1].copy()
+        x[:, 0] = 1
+        root = np.linalg.cholesky(self.covariance[-1])
+        return np.linalg.eigvalsh(root.T @ (x.T * (other.side.counts / other.side.counts.sum()) @ x) @ root)
+
+    def doubt(self, other: "Summary") -> np.ndarray:
+        """The variance that uncertainty about each row adds to a typical score."""
+        places = self.side.places
+        weights = csr_array((1 / other.noise[places.indices], places.indices, places.indptr), places.shape)
+        return _doubt(self.spectrum(other), weights.sum(axis=1) / self.noise)
 
 
-class _Side:
-    def __init__(
-        self,
-        places: csr_array,
-        attributes: pd.DataFrame | None,
-        factors: int,
-        nu: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self.places, self.nu = places, nu
-        n = places.shape[0]
-        self.counts = np.diff(places.indptr)
-        known = self.counts > 0
-        idf = np.maximum(np.bincount(places.indices, minlength=places.shape[1]), 1.0) ** -O["idf"]
-        x = csr_array((idf[places.indices], places.indices, places.indptr), places.shape)
-        x.data /= np.repeat(x.power(2).sum(1), self.counts) ** O["norm"]
-        groups = [np.log(np.maximum(self.counts, 1))[:, None], x @ _patterns(x, rng)]
-        if attributes is not None:
-            t = tags(attributes)[0]
-            t.resize(n, t.shape[1])
-            groups.append(t.toarray() if t.shape[1] <= O["patterns"] else t @ _patterns(t, rng))
-        groups = [g - g[known].mean(0) for g in groups if g.shape[1]]
-        groups = [np.ones((n, 1))] + [g / (np.sqrt((g[known] ** 2).sum(1).mean()) + 1e-6) for g in groups]
-        self.group = np.repeat(np.arange(len(groups)), [g.shape[1] for g in groups])
-        self.features = np.hstack(groups, dtype=np.float32)
-        self.known = known.astype(np.float32)[:, None]
-        f = self.features[known].astype(float)
-        self.gram = f.T @ f
-        self.shrinkage = np.bincount(self.group)[self.group].astype(float)
-        self.vectors = O["init"] * rng.standard_normal((n, factors + 1), np.float32)
-        self.sharpness = np.ones(n, np.float32)
-        self.rate = nu
-        self.block = max(128, -(-n // 16))
-        self.rngs = rng.spawn(-(-n // self.block))
-
-    def in_blocks(self, work):
-        return in_blocks(lambda a, b: work(a, b, self.rngs[a // self.block]), len(self.vectors), self.block)
-
-    def draw_noise(self, squares: np.ndarray, rng: np.random.Generator, free: bool) -> None:
-        precision = rng.standard_gamma(self.nu + self.counts / 2) / (self.rate + squares / 2)
-        if free:
-            known = self.counts > 0
-            self.rate = rng.standard_gamma(1 + self.nu * known.sum()) / (0.1 + precision[known].sum())
-        self.sharpness = np.sqrt(precision, dtype=np.float32)
-
-    def draw(self, other: "_Side", latents: np.ndarray, rng: np.random.Generator) -> None:
-        size = self.vectors.shape[1]
-        v = self.vectors * self.known
-        lower = np.linalg.cholesky(self.gram + np.diag(self.shrinkage))
-        half = solve_triangular(lower, self.features.T @ v, lower=True)
-        scatter = v.T @ v - half.T @ half + np.diag([0.2] + [O["prior"]] * (size - 1)) * (1 + O["dof"])
-        bartlett = np.tril(rng.standard_normal((size, size)), -1) + np.diag(
-            np.sqrt(rng.chisquare(self.known.sum() + size + 1 + O["dof"] - np.arange(size)))
-        )
-        root = np.linalg.cholesky(scatter) @ np.linalg.inv(bartlett).T
-        w = solve_triangular(lower.T, half @ np.linalg.inv(root).T + rng.standard_normal(half.shape))
-        g = self.group
-        self.shrinkage = (
-            rng.standard_gamma(1 + np.bincount(g) * size / 2) / (0.1 + np.bincount(g, (w**2).sum(1)) / 2)
-        )[g]
-        if O["ard"]:
-            self.shrinkage = rng.standard_gamma(1 + size / 2, len(g)) / (0.01 + (w**2).sum(1) / 2)
-        root, w = root.astype(np.float32), w.astype(np.float32)
-        design = padded(len(other.vectors), size + 1)
-        design[:, :size] = other.vectors[:, 1:] @ root[1:] + root[0]
-        design[:, size] = other.vectors[:, 0]
-        places = self.places
-        latents = latents[places.data]
-
-        def draw(a: int, b: int, rng: np.random.Generator) -> None:
-            white = padded(b - a, size + 1)
-            white[:, :size] = self.features[a:b] @ w
-            draw_vectors(
-                white,
-                size,
-                design,
-                self.sharpness[a:b],
-                other.sharpness,
-                places.indptr[a : b + 1],
-                places.indices,
-                latents,
-                rng,
-                padded(CHUNK, size + 1),
-                padded(design.shape[1], size + 1),
-            )
-            self.vectors[a:b] = white[:, :size] @ root.T
-
-        self.in_blocks(draw)
+def _doubt(spectrum: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """What is left of the prior variance after ratings of this total precision."""
+    return (spectrum / (1 + np.multiply.outer(precision, spectrum))).sum(axis=-1)
 
 
-@dataclass(eq=False, repr=False)
+def _side_by_side(vectors: np.ndarray, bias_column: int) -> np.ndarray:
+    """Windows by rows by (bias, factors) as one vector a row, so that products average over the windows."""
+    windows, rows, size = vectors.shape
+    joined = np.ones((rows, 2 + windows * (size - 1)), np.float32)
+    joined[:, bias_column] = vectors[:, :, 0].mean(axis=0)
+    for window, part in enumerate(np.split(joined[:, 2:], windows, axis=1)):
+        part[:] = vectors[window, :, 1:] / windows**0.5
+    return joined
+
+
 class Posterior(LowRank):
-    noises: list
-    doubts: list
-    values: np.ndarray
-    cuts: np.ndarray
+    """A normal distribution for each pair's latent value, whose mean is the product of the vectors."""
 
     scores_cold = True
 
-    def _sd(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.sqrt(
-            self.noises[0][users] * self.noises[1][items] + self.doubts[0][users] + self.doubts[1][items]
-        )
-
-    def _expected(self, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        return self.values[0] + sum(
-            (step * ndtr((mean - cut) / sd) for step, cut in zip(np.diff(self.values), self.cuts[1:-1])),
-            0 * mean,
-        )
+    def __init__(self, users: Summary, items: Summary, levels: Levels) -> None:
+        super().__init__(_side_by_side(users.vectors, 0), _side_by_side(items.vectors, 1))
+        self.user_noise, self.user_doubt = users.noise, users.doubt(items)
+        self.item_noise, self.item_doubt = items.noise, items.doubt(users)
+        self.traits, self.weights, self.covariance = users.side.traits, users.weights, users.covariance
+        self.spectrum, self.levels = users.spectrum(items), levels
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._expected(super().pairs(users, items), self._sd(users, items))
+        return self._expected(super().pairs(users, items), self._variance(users, items))
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        return self._expected(super().rows(users), self._sd(users[:, None], np.arange(self.n_items)))
+        return self._expected(super().rows(users), self._variance(users[:, None], slice(-1)))
 
     def spread(self, users: np.ndarray, items: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-        mean, reach = super().pairs(users, items), ndtri(0.5 + level / 2) * self._sd(users, items)
-        return tuple(
-            self.values[np.searchsorted(self.cuts[1:-1], end)] for end in (mean - reach, mean + reach)
+        """A level is inside when its middle is, so that coverage is close to `level` even on five stars."""
+        mean, variance = super().pairs(users, items), self._variance(users, items)
+        reach = ndtri(0.5 + level / 2) * np.sqrt(variance)
+        low, high = np.interp([mean - reach, mean + reach], self.levels.middles, self.levels.values)
+        expected = self._expected(mean, variance)
+        return np.minimum(low, expected), np.maximum(high, expected)
+
+    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+        """The person's most probable vector in each window, by EM over the latent values."""
+        windows, size, _ = self.covariance.shape
+        x = np.ones((windows, len(items), size))
+        x[:, :, 1:] = np.split(self.item_vectors[items, 2:] * windows**0.5, windows, axis=1)
+        sd = np.sqrt(self.user_noise[-1] * self.item_noise[items] + self.item_doubt[items])
+        x /= sd[:, None]
+        gain = np.linalg.solve(np.linalg.inv(self.covariance) + x.mT @ x, x.mT)
+        level = self.levels.of(ratings)
+        cuts = (self.levels.cuts[[level, level + 1]] - self.item_vectors[items, 1]) / sd
+        vectors = prior = (self.traits.of_newcomer(items) @ self.weights)[:, :, None]
+        for _ in range(20):
+            mean = (x @ vectors).mean(axis=0)[:, 0]
+            latents = mean + _truncated_mean(*(cuts - mean))
+            vectors = prior + gain @ (latents[:, None] - x @ prior)
+        doubt = _doubt(self.spectrum, np.sum(sd**-2))
+        variance = self.user_noise[-1] * self.item_noise[:-1] + doubt + self.item_doubt[:-1]
+        return self._expected(self.scores_of(_side_by_side(vectors.mT, 0))[0], variance)
+
+    def item_tastes(self) -> np.ndarray:
+        tastes = self.item_vectors[:, 2:]
+        return tastes - tastes.mean(axis=0)
+
+    def _variance(self, users: np.ndarray, items: np.ndarray | slice) -> np.ndarray:
+        variance = self.user_noise[users] * self.item_noise[items]
+        variance += self.user_doubt[users]
+        variance += self.item_doubt[items]
+        return variance
+
+    def _expected(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return expect(mean.ravel(), variance.ravel(), self.levels.cuts, self.levels.values).reshape(
+            mean.shape
         )
+
+
+def _truncated_mean(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The mean of a standard normal between the bounds. Far out in a tail, the nearer bound."""
+    density = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / np.sqrt(2 * np.pi)
+    return np.clip(density / np.maximum(ndtr(high) - ndtr(low), 1e-12), low, high)

@@ -1,146 +1,218 @@
-"""The Gibbs sampler's loops over ratings."""
+"""The Gibbs sampler behind `BayesianMF`.
+
+No draw uses a number of random values that depends on a computed one, and no step takes eigenvectors.
+So rounding that differs between processors cannot send the chain down another path.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import pandas as pd
+from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
 
-from recutils.models.lanes import LANES, add, dot, fma, load, splat, store
-from recutils.threads import kernel
+from recutils.data.attributes import tags
+from recutils.data.ratings import Ratings
+from recutils.models.gibbs_kernels import CHUNK, draw_latents, draw_vectors
+from recutils.models.lanes import padded
+from recutils.threads import T, in_blocks
 
-CHUNK = 128  # ratings gathered at a time, so that they stay in the first cache
-_FEW = 12  # up to this many ratings, a system with one row a rating is the quicker to solve
+_PATTERNS = 128  # directions of who rated what, and of attributes, that a prior mean may use
+_USER_SHAPE, _ITEM_SHAPE = 8.0, 30.0  # of the gamma priors on precision: users differ more than items do
+_PRIOR_ROWS = 40  # the Wishart prior counts as this many rows
+_PRIOR_VARIANCE = 0.05  # of each factor, and twice this of the bias
 
-# The normal distribution and its inverse as tables. A fourth root straightens the inverse's tail.
-_GRID, _REACH = 2048, 6.0
-_CDF = ndtr(np.linspace(-_REACH, _REACH, _GRID + 1))
-_QUANTILE = ndtri((np.linspace(0, 1, _GRID + 1) ** 4).clip(1e-12, 1 - 1e-12))
-
-
-@kernel
-def _between(table: np.ndarray, share: float) -> float:
-    place = min(max(share, 0.0), 1 - 1e-9) * _GRID
-    cell = np.uintp(np.int32(place))
-    return table[cell] + (place - np.int32(place)) * (table[cell + np.uintp(1)] - table[cell])
-
-
-@kernel
-def _cdf(z: float) -> float:
-    return _between(_CDF, z * (0.5 / _REACH) + 0.5)
+# Over-relaxation (Adler 1981): a draw lands on the far side of its conditional mean from the last one.
+# The posterior is unchanged, and averages settle in fewer sweeps.
+_OVERSHOOT = 0.6
+_HEAT = ((1 - _OVERSHOOT) / (1 + _OVERSHOOT)) ** 0.5
 
 
-@kernel
-def draw_latents(
-    left: np.ndarray,
-    right: np.ndarray,
-    left_noise: np.ndarray,
-    right_noise: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    levels: np.ndarray,
-    cuts: np.ndarray,
-    uniform: np.ndarray,
-    latents: np.ndarray,
-    errors: np.ndarray,
-) -> None:
-    """Draw each rating's latent value between the cuts of its level, and note its squared error."""
-    for row in range(len(left)):
-        for at in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-            errors[at] = dot(left, row, right, columns[at])
-        for at in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-            mean, sharpness = errors[at], left_noise[row] * right_noise[np.uintp(columns[at])]
-            low, high = (cuts[levels[at]] - mean) * sharpness, (cuts[levels[at] + 1] - mean) * sharpness
-            below = _cdf(low)
-            share = below + uniform[at - np.uintp(starts[0])] * (_cdf(high) - below)
-            z = np.copysign(_between(_QUANTILE, np.sqrt(np.sqrt(min(share, 1 - share)))), share - 0.5)
-            error = min(max(z, low), high) / sharpness
-            latents[at], errors[at] = mean + error, error * error
+class Chain:
+    def __init__(self, ratings: Ratings, levels: np.ndarray, cuts: np.ndarray, factors: int, seed: int):
+        self.rng, self.levels, self.cuts = np.random.default_rng(seed), levels, cuts
+        rated = ratings.by_user
+        starts = np.append(rated.indptr, rated.indptr[-1])
+        shape = rated.shape[0] + 1, rated.shape[1] + 1  # the last user and item stand for unknown ids
+        places = csr_array((np.arange(rated.nnz, dtype=starts.dtype), rated.indices, starts), shape)
+        self.users = Side(places, ratings.user_attributes, factors, _USER_SHAPE, self.rng)
+        self.items = Side(places.T.tocsr(), ratings.item_attributes, factors, _ITEM_SHAPE, self.rng)
+        self.latents = np.zeros(rated.nnz, np.float32)
+        self.errors = csr_array((np.zeros_like(self.latents), places.indices, places.indptr), shape)
+
+    def sweep(self) -> None:
+        users, items = self.users, self.items
+        size = users.vectors.shape[1]
+        right = items.design(np.eye(size, dtype=np.float32))
+
+        def draw(rows: slice, rng: np.random.Generator) -> None:
+            starts, span = users.span(rows)
+            left = padded(len(starts) - 1, size + 1)
+            left[:, :size], left[:, size] = users.vectors[rows], 1
+            columns, uniform = users.places.indices[span], rng.random(starts[-1], np.float32)
+            self.latents[span], self.errors.data[span] = draw_latents(
+                left, right, users.sharpness[rows], items.sharpness, starts, columns, self.levels[span], self.cuts, uniform
+            )  # fmt: skip
+
+        users.in_blocks(draw)
+        users.draw_precision(self.errors @ items.sharpness**2, self.rng)
+        users.draw_rate(self.rng)  # the items' rate stays fixed, since only the product t_u t_i matters
+        items.draw_precision(self.errors.T @ users.sharpness**2, self.rng)
+        for side, other in (users, items), (items, users):
+            side.draw_vectors(side.draw_prior(self.rng), other, self.latents)
 
 
-@kernel
-def draw_vectors(
-    vectors: np.ndarray,
-    size: int,
-    design: np.ndarray,
-    own_noise: np.ndarray,
-    other_noise: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    latents: np.ndarray,
-    rng: np.random.Generator,
-    x: np.ndarray,
-    system: np.ndarray,
-) -> None:
-    """Replace each row, the mean of a prior with unit covariance, by a draw from its posterior.
+class Side:
+    """The state of the users, or of the items. Column 0 of `vectors` is the bias."""
 
-    A row of `design` holds `size` regressors and then an offset. `x` and `system` are scratch space.
-    """
-    width = design.shape[1]
-    for row in range(len(vectors)):
-        first, count = starts[row], starts[row + 1] - starts[row]
-        few = count <= min(_FEW, size)
-        if not few:
-            for j in range(size):
-                for lane in range(width // LANES):
-                    store(system, j, lane * LANES, splat(0))
-                system[j, j], system[j, size] = 1, vectors[row, j]
-        for done in range(0, count, CHUNK):
-            gathered = min(CHUNK, count - done)
-            for n in range(gathered):
-                at = np.uintp(first + done + n)
-                other = np.uintp(columns[at])
-                weight = own_noise[row] * other_noise[other]
-                for lane in range(width // LANES):
-                    store(x, n, lane * LANES, fma(splat(weight), load(design, other, lane * LANES), splat(0)))
-                x[n, size] = weight * (latents[at] - design[other, size])
-            if not few:
-                _add_gram(system, x, gathered, size)
-        if few:  # a draw from the prior, corrected for the ratings (Bhattacharya et al. 2016)
-            for j in range(size):
-                vectors[row, j] += rng.standard_normal()
-            for n in range(count):
-                system[n, count] = x[n, size] - dot(x, n, vectors, row) - rng.standard_normal()
-                x[n, size] = 0
-                for m in range(n + 1):
-                    system[m, n] = dot(x, m, x, n) + (m == n)
-        unknowns = count if few else size
-        _eliminate(system, unknowns)
-        if not few:
-            for j in range(size):
-                system[j, size] += np.sqrt(system[j, j]) * rng.standard_normal()
-        for j in range(unknowns - 1, -1, -1):
-            solved = system[j, unknowns] / system[j, j]
-            for i in range(j):
-                system[i, unknowns] -= system[i, j] * solved
-            if few:
-                add(vectors, row, solved, x, j)
-            else:
-                vectors[row, j] = solved
+    def __init__(
+        self,
+        places: csr_array,
+        attributes: pd.DataFrame | None,
+        factors: int,
+        shape: float,
+        rng: np.random.Generator,
+    ) -> None:
+        rows = places.shape[0]
+        self.places = places  # where each rating stands in the chain's arrays
+        self.counts = np.diff(places.indptr)
+        self.known = self.counts > 0  # the rest say nothing of the prior, and stay at its mean
+        self.traits = Traits()
+        self.features, self.groups = self.traits.learn(places, attributes, rng)
+        self.gram = sum(in_blocks(self._gram, rows, 2**13))
+        self.vectors = 0.1 * rng.standard_normal((rows, factors + 1), np.float32)
+        self.weights = np.zeros((len(self.groups), factors + 1))
+        self.shrinkage = 0.1 * np.bincount(self.groups)
+        self.sharpness = np.ones(rows, np.float32)  # the square root of the precision t
+        self.shape = self.rate = shape
+        blocks = int(np.clip((places.nnz + 30 * rows) // 60_000 * 2, 1, 32))
+        self.block, self.rngs = -(-rows // blocks), rng.spawn(blocks)
+        self.moments = sum(self.in_blocks(lambda rows, _: self._moments(rows)))
+
+    def in_blocks(self, work: Callable[[slice, np.random.Generator], T]) -> list[T]:
+        """Each block of rows has its own random stream, so the order in which they run does not matter."""
+        return in_blocks(
+            lambda a, b: work(slice(a, b), self.rngs[a // self.block]), len(self.known), self.block
+        )
+
+    def span(self, rows: slice) -> tuple[np.ndarray, slice]:
+        """Where each of these rows starts among their ratings, and where those lie among all."""
+        starts = self.places.indptr[rows.start : rows.stop + 1]
+        return starts - starts[0], slice(starts[0], starts[-1])
+
+    def design(self, root: np.ndarray) -> np.ndarray:
+        """What multiplies the other side's vectors once `root` has whitened them, and then the bias."""
+        design = padded(len(self.vectors), len(root) + 1)
+
+        def fill(start: int, stop: int) -> None:
+            design[start:stop, : len(root)] = self.vectors[start:stop, 1:] @ root[1:] + root[0]
+            design[start:stop, len(root)] = self.vectors[start:stop, 0]
+
+        in_blocks(fill, len(design), 2**12)
+        return design
+
+    def draw_precision(self, errors: np.ndarray, rng: np.random.Generator) -> None:
+        gamma = np.where(self.known, rng.standard_gamma(self.shape + self.counts / 2), self.shape)
+        self.sharpness = np.sqrt(gamma / (self.rate + errors / 2), dtype=np.float32)
+
+    def draw_rate(self, rng: np.random.Generator) -> None:
+        precision = self.sharpness[self.known].astype(float) ** 2
+        self.rate = rng.standard_gamma(1 + self.shape * len(precision)) / (0.1 + precision.sum())
+
+    def draw_prior(self, rng: np.random.Generator) -> np.ndarray:
+        """Draw S and W from their matrix-normal inverse-Wishart posterior. Returns a square root of S."""
+        traits, size = self.weights.shape
+        lower = np.linalg.cholesky(self.gram + np.diag(self.shrinkage[self.groups]))
+        explained = solve_triangular(lower, self.moments[:traits], lower=True, check_finite=False)
+        scatter = self.moments[traits:] - explained.T @ explained
+        scatter += _PRIOR_ROWS * _PRIOR_VARIANCE * np.diag([2] + [1] * (size - 1))
+        freedom = self.known.sum() + _PRIOR_ROWS + size + 1 - np.arange(size)
+        bartlett = np.tril(rng.standard_normal((size, size)), -1) + np.diag(rng.chisquare(freedom) ** 0.5)
+        root = np.linalg.cholesky(scatter) @ np.linalg.inv(bartlett).T
+        noise = rng.standard_normal((traits, size)) @ root.T
+        self.weights = solve_triangular(lower.T, explained + noise, check_finite=False)
+        self.covariance = root @ root.T
+        self.white_weights = self.weights @ np.linalg.inv(root).T
+        squares = np.bincount(self.groups, (self.white_weights**2).sum(axis=1))
+        self.shrinkage = rng.standard_gamma(1 + np.bincount(self.groups) * size / 2) / (0.1 + squares / 2)
+        return root.astype(np.float32)
+
+    def draw_vectors(self, root: np.ndarray, other: "Side", latents: np.ndarray) -> None:
+        size, design, weights = len(root), other.design(root), self.white_weights.astype(np.float32)
+
+        def draw(rows: slice, rng: np.random.Generator) -> np.ndarray:
+            starts, span = self.span(rows)
+            white = padded(len(starts) - 1, size + 1)
+            white[:, :size] = self.features[rows] @ weights
+            ratings = starts, self.places.indices[span], latents.take(self.places.data[span])
+            scratch = padded(CHUNK, size + 1), padded(design.shape[1], size + 1)
+            draw_vectors(
+                white, size, design, self.sharpness[rows], other.sharpness, *ratings, rng, _HEAT, *scratch
+            )
+            drawn = white[:, :size] @ root.T
+            self.vectors[rows] = drawn + np.float32(_OVERSHOOT) * self.known[rows, None] * (
+                drawn - self.vectors[rows]
+            )
+            return self._moments(rows)
+
+        self.moments = sum(self.in_blocks(draw))
+
+    def _gram(self, start: int, stop: int) -> np.ndarray:
+        features = self.features[start:stop][self.known[start:stop]].astype(float)
+        return features.T @ features
+
+    def _moments(self, rows: slice) -> np.ndarray:
+        vectors = self.vectors[rows] * self.known[rows, None]
+        return np.vstack([self.features[rows].T @ vectors, vectors.T @ vectors], dtype=float)
 
 
-@kernel
-def _add_gram(system: np.ndarray, x: np.ndarray, count: int, size: int) -> None:
-    """Add the upper triangle of `x[:count].T @ x[:count]`, in tiles of eight rows held in registers."""
-    for top in range(0, size, 8):
-        for lane in range(top // LANES, x.shape[1] // LANES):
-            at = lane * LANES
-            a = b = c = d = e = f = g = h = splat(0)
-            j = np.intp(np.uint32(top))  # known not to be negative, so indexing needs no test
-            for n in range(count):
-                line = load(x, n, at)
-                a, b = fma(splat(x[n, j]), line, a), fma(splat(x[n, j + 1]), line, b)
-                c, d = fma(splat(x[n, j + 2]), line, c), fma(splat(x[n, j + 3]), line, d)
-                e, f = fma(splat(x[n, j + 4]), line, e), fma(splat(x[n, j + 5]), line, f)
-                g, h = fma(splat(x[n, j + 6]), line, g), fma(splat(x[n, j + 7]), line, h)
-            for step, sums in enumerate((a, b, c, d, e, f, g, h)):
-                store(system, top + step, at, fma(splat(1), sums, load(system, top + step, at)))
+class Traits:
+    """What a prior mean is regressed on: 1, the log count, patterns of who rated what, and attributes."""
+
+    def learn(
+        self, rated: csr_array, attributes: pd.DataFrame | None, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's standardised traits, and which of the four groups each trait belongs to."""
+        self.rarity = np.bincount(rated.indices, minlength=rated.shape[1]).clip(1) ** -0.25
+        self.basis = _main_directions(self._weighted(rated), rng)
+        groups = self._groups(rated)
+        if attributes is not None and (tagged := tags(attributes)[0]).nnz:
+            tagged.resize(rated.shape[0], tagged.shape[1])
+            groups.append(tagged @ _main_directions(tagged, rng))
+        known = (np.diff(rated.indptr) > 0)[:, None]
+        group = np.repeat(np.arange(len(groups)), [part.shape[1] for part in groups])
+        traits = np.hstack(groups, dtype=np.float32)
+        self.centre = np.where(group > 0, traits.mean(axis=0, dtype=float, where=known), 0)
+        traits -= self.centre
+        squares = np.mean(traits**2, axis=0, dtype=float, where=known)
+        self.scale = np.sqrt(np.bincount(group, squares) + 1e-4)[group]
+        traits /= self.scale
+        return traits, group
+
+    def of_newcomer(self, columns: np.ndarray) -> np.ndarray:
+        """The traits of a row with these ratings and average attributes."""
+        rated = csr_array((np.ones(len(columns)), columns, [0, len(columns)]), (1, len(self.rarity)))
+        own = np.hstack(self._groups(rated))[0]
+        return (np.append(own, self.centre[len(own) :]) - self.centre) / self.scale
+
+    def _groups(self, rated: csr_array) -> list[np.ndarray]:
+        counts = np.diff(rated.indptr)[:, None]
+        return [np.ones(counts.shape), np.log(counts.clip(1)), self._weighted(rated) @ self.basis]
+
+    def _weighted(self, rated: csr_array) -> csr_array:
+        x = csr_array((self.rarity[rated.indices], rated.indices, rated.indptr), rated.shape)
+        x.data /= np.repeat(x.power(2).sum(axis=1), np.diff(x.indptr)) ** 0.35
+        return x.astype(np.float32)
 
 
-@kernel
-def _eliminate(system: np.ndarray, size: int) -> None:
-    """Gaussian elimination on the upper triangle of a symmetric system whose right side is column `size`."""
-    for j in range(size):
-        pivot = splat(np.float32(-1) / system[j, j])
-        for lane in range((j + 1) // LANES, size // LANES + 1):
-            at = lane * LANES
-            line = fma(pivot, load(system, j, at), splat(0))
-            for i in range(j + 1, min(size, at + LANES)):
-                store(system, i, at, fma(splat(system[j, np.uintp(i)]), line, load(system, i, at)))
+def _main_directions(x: csr_array, rng: np.random.Generator) -> np.ndarray:
+    """An orthonormal basis near the top right singular vectors, by subspace iteration."""
+    if x.shape[1] <= _PATTERNS:
+        return np.eye(x.shape[1], dtype=np.float32)
+    basis = rng.standard_normal((x.shape[1], _PATTERNS))
+    for _ in range(3):
+        basis = x.T @ (x @ basis)
+        gram = basis.T @ basis
+        gram += 1e-10 * gram.trace() * np.eye(_PATTERNS)  # x may have a lower rank
+        basis = basis @ np.linalg.inv(np.linalg.cholesky(gram)).T
+    return basis.astype(np.float32)
