@@ -6,6 +6,8 @@ from recutils.data.ratings import Ratings
 from recutils.data.reading import read_ratings
 from recutils.data.splits import Split, k_folds, per_user_split, random_split, time_split
 from recutils.errors import DataError, NotApplicable
+from recutils.evaluation.comparing import compare, cross_validate, tune
+from recutils.evaluation.evaluator import Evaluator
 from recutils.models.base import Model
 from recutils.models.baselines import Baseline, GlobalMean, ItemMean, TopPop, UserMean
 from recutils.models.bayesian import BayesianMF
@@ -20,4 +22,5 @@ from recutils.models.personality import PersonalityDiagnosis
 from recutils.models.scorer import Scorer
 from recutils.models.slope_one import SlopeOne
 from recutils.models.svd import FilledSVD, PureSVD
+from recutils.privacy import perturb
 from recutils.sweeps import cluster

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numba
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller looks for libraries)
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -60,6 +60,8 @@ def one_blas_thread() -> Iterator[None]:
 
 def progress(steps: Any, label: str, total: int | None = None) -> Any:
     """Iterate with a bar that appears only once the work proves long. TQDM_DISABLE=1 hides it."""
+    if threading.current_thread() is not threading.main_thread():
+        return steps  # the sweep that started this thread has the bar
     return tqdm(steps, desc=label, total=total, delay=3, leave=False)
 
 

@@ -41,6 +41,7 @@ class Ratings:
     item_attributes: pd.DataFrame | None = None  # one row for each of `items`
     user_attributes: pd.DataFrame | None = None
     source: Source = Source()
+    threshold: float | None = None  # sets `liked`
 
     @classmethod
     def from_frame(
@@ -128,6 +129,11 @@ class Ratings:
     def star(self) -> float:
         """A quarter of the scale: one star on 1 to 5. Settings in this unit carry over to any scale."""
         return (self.scale[1] - self.scale[0]) / 4 or 1.0
+
+    @property
+    def liked(self) -> float:
+        """Ratings from here up count as relevant: the top quarter of the scale, so 4 on 1 to 5."""
+        return self.scale[1] - self.star if self.threshold is None else self.threshold
 
     @cached_property
     def by_user(self) -> csr_array:

@@ -1,17 +1,28 @@
 """Ways to hold ratings out. Each returns `Split(train, test)`, disjoint and with the same ids."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from recutils.data.ratings import Ratings
-from recutils.errors import NotApplicable
+from recutils.errors import DataError, NotApplicable
 
 
 class Split(NamedTuple):
     train: Ratings
     test: Ratings
+
+    @classmethod
+    def of(cls, train: Ratings, test: Ratings) -> "Split":
+        """Join a training and a test set that were read separately. Attach attributes afterwards."""
+        frame = pd.concat([half.to_frame()[["user", "item", "rating"]] for half in (train, test)])
+        with warnings.catch_warnings(action="ignore"):
+            both = Ratings.from_frame(frame, train.declared_scale, train.source)
+        if shared := len(frame) - len(both):
+            raise DataError(f"{shared:,} user and item pairs are in both the training and the test set.")
+        return hold_out(both, np.arange(len(both)) >= len(train))
 
 
 def hold_out(ratings: Ratings, held: np.ndarray) -> Split:

@@ -68,7 +68,7 @@ class Baseline(Model):
     """b_ui = mu + b_u + b_i, by alternating ridge regressions (Koren 2010)."""
 
     user_shrinkage: Amount = 5
-    item_shrinkage: Amount = 5
+    item_shrinkage: Amount = 3
     epochs: Count = 10
 
     def scorer(self, ratings: Ratings) -> "Biases":

@@ -104,7 +104,8 @@ class _Side:
             k,
         )
         self.ratios = model.divergence == "i-divergence"
-        self.join, self.remove = (np.multiply, _ratio) if self.ratios else (np.add, np.subtract)
+        self.join: Callable = np.multiply if self.ratios else np.add
+        self.remove: Callable = _ratio if self.ratios else np.subtract
         self.means = np.nan_to_num(means, nan=m)
         self.term = self.means if has_term else np.full(len(means), float(self.ratios))
 

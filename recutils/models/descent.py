@@ -30,9 +30,9 @@ class BiasedMF(Model):
     """
 
     factors: Count = 100
-    epochs: Count = 30
-    learning_rate: Positive = 0.01
-    regularisation: Amount = 0.06
+    epochs: Count = 20
+    learning_rate: Positive = 0.015
+    regularisation: Amount = 0.05
     init_sd: Positive = 0.02
     seed: Whole = 0
 
@@ -76,7 +76,8 @@ class SVDpp(BiasedMF):
     asymmetric: ClassVar[bool] = False
 
     factors: Count = 20
-    epochs: Count = 20
+    learning_rate: Positive = 0.01
+    regularisation: Amount = 0.02
 
     def scorer(self, ratings: Ratings) -> Scorer:
         rng = np.random.default_rng(self.seed)
@@ -108,6 +109,9 @@ class AsySVD(SVDpp):
     """`SVDpp` with |R_u|^-1/2 sum_j (r_uj - b_uj) x_j in place of p_u (Koren 2008)."""
 
     asymmetric = True
+
+    learning_rate: Positive = 0.005
+    regularisation: Amount = 0.005
 
 
 class Factors(LowRank):

@@ -1,6 +1,6 @@
 """Everything above a model's scores: ids, fallback, clipping, seen items, ties and top-N lists."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -55,15 +55,7 @@ class Fitted:
         ids = self.train.users[self.train.user_counts > 0] if users is None else as_index(users).unique()
         codes = look_up(self.train.users, ids)
         barred = self._barred(candidates, where)
-        items, scores = self._empty_lists(len(codes), n)
-
-        def fill(start: int, stop: int) -> None:
-            rows = self.ranking_rows(codes[start:stop])
-            rows[:, barred] = -np.inf
-            best_of_rows(rows, self._precedence, items[start:stop], scores[start:stop])
-
-        self.scorer.in_user_blocks(fill, codes)
-        return self._list_frame(items, scores, codes, ids)
+        return self._list_frame(*self.top_codes(codes, n, lambda _: np.s_[:, barred]), codes, ids)
 
     def recommend_new(
         self, ratings: Mapping, n: int = 10, candidates: Any = None, where: Constraints | None = None
@@ -99,6 +91,18 @@ class Fitted:
         if silent.any():
             scores[silent] = self._fallback(users[silent], items[silent])
         return np.clip(scores, *self.train.scale), silent
+
+    def top_codes(self, users: np.ndarray, n: int, barred: Callable) -> tuple[np.ndarray, np.ndarray]:
+        """Top items and scores (-inf past a list's end). `barred(users)` indexes the cells to leave out."""
+        items, scores = self._empty_lists(len(users), n)
+
+        def fill(start: int, stop: int) -> None:
+            rows = self.ranking_rows(users[start:stop])
+            rows[barred(users[start:stop])] = -np.inf
+            best_of_rows(rows, self._precedence, items[start:stop], scores[start:stop])
+
+        self.scorer.in_user_blocks(fill, users)
+        return items, scores
 
     def ranking_rows(self, users: np.ndarray) -> np.ndarray:
         """Scores that order all items for these user codes, with -inf for seen items."""

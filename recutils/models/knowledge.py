@@ -103,10 +103,6 @@ class Simulated(TagScorer):
         rows[np.isnan(weights[:, 0])] = np.nan
         return rows
 
-    def allowed(self, users: np.ndarray) -> np.ndarray:
-        """Users by items: which meet each user's requirement. Someone with no examples requires nothing."""
-        return ~(self.rows(users) < 0)
-
     def explain(self, items: np.ndarray, ratings: np.ndarray, item: int, user: int) -> pd.DataFrame:
         (weights,), (required,) = self._wishes(profile_row(items, ratings, self.n_items))
         carried = self.tags[[item]].indices

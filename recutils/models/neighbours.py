@@ -31,17 +31,18 @@ Choice = Literal["raters", "first"]
 
 @dataclass(frozen=True)
 class UserKNN(Model):
-    """r_ui = b_ui + sum_v d_uv (r_vi - b_vi) / (caution + sum_v d_uv)  (Resnick et al. 1994).
+    """r_ui = b_ui + sum_v d_uv (r_vi - b_vi) / sum_v d_uv  (Resnick et al. 1994).
 
     d = similarity * n / (n + shrinkage) for n co-rated items; only positive ones count. `centre` sets b.
     v runs over the k nearest of i's raters or, with `choose="first"`, those of u's k nearest who rated i.
+    With fewer than k, the missing share of `caution` joins the denominator, so one stray rating counts less.
     """
 
     k: Count = 40
     similarity: Similarity = "pearson"
     centre: Centre = "mean"
     shrinkage: Amount = 100
-    caution: Amount = 0
+    caution: Amount = 0.3
     choose: Choice = "raters"
 
     def scorer(self, ratings: Ratings) -> Scorer:
@@ -56,7 +57,7 @@ class ItemKNN(Model):
     similarity: Similarity = "baseline"
     centre: Centre = "baseline"
     shrinkage: Amount = 100
-    caution: Amount = 0.1
+    caution: Amount = 0.3
     choose: Choice = "raters"
 
     def scorer(self, ratings: Ratings) -> Scorer:
@@ -74,7 +75,6 @@ class NNCosNgbr(ItemKNN):
 
     similarity: Similarity = "vector"
     centre: Centre = "none"
-    caution: Amount = 0
     choose: Choice = "first"
 
 
@@ -86,6 +86,8 @@ class Votes(Scorer):
     def __init__(self, model: UserKNN | ItemKNN, ratings: Ratings) -> None:
         self.model, self.ratings = model, ratings
         self.keep = model.k if model.choose == "first" else None
+        # Without a centre there is nothing to be cautious toward.
+        self.seats = int(model.k), model.caution / model.k if model.centre != "none" else 0.0
         self.similarities = Similarities(ratings, self.side, model.similarity, model.shrinkage)
         self.centring = centring(ratings, self.side, model.centre)
         own, other = (ratings.by_user, ratings.by_item)[:: 1 if self.side == "user" else -1]
@@ -100,7 +102,7 @@ class Votes(Scorer):
         vote = partial(
             overlap.vote_on_pairs,
             *(sparse(among.rows), among.columns, among.measure, sparse(self.voters)),
-            *(int(self.model.k), self.keep is not None),
+            *(*self.seats, self.keep is not None),
         )
         votes = grouped_by(queries, targets, among.measure.size, vote)
         return self.row_terms[queries] + self.centring.column_terms[targets] + self._outcome(*votes)
@@ -111,16 +113,14 @@ class Votes(Scorer):
         return outcome if self.model.centre == "baseline" else np.where(weights > 0, outcome, np.nan)
 
     def _divisor(self, weights: np.ndarray) -> np.ndarray | float:
-        return np.maximum(self.model.caution + weights, 1e-30) if self.model.predicts_ratings else 1.0
+        return np.maximum(weights, 1e-30) if self.model.predicts_ratings else 1.0
 
     def _shares(self, nearness: np.ndarray, voters: np.ndarray, deviations: np.ndarray) -> np.ndarray:
         """What each voter adds to the score, from the similarity of every row (NaN for none)."""
-        order = np.argsort(-nearness, kind="stable")[: self.keep]
+        order, (k, seat) = np.argsort(-nearness, kind="stable")[: self.keep], self.seats
         order = order[nearness[order] > 0]
-        weights = np.where(
-            np.isin(voters, order[np.isin(order, voters)][: self.model.k]), nearness[voters], 0
-        )
-        return weights * deviations / self._divisor(weights.sum())
+        weights = np.where(np.isin(voters, order[np.isin(order, voters)][:k]), nearness[voters], 0)
+        return weights * deviations / self._divisor(weights.sum() + seat * (k - np.count_nonzero(weights)))
 
 
 class UserVotes(Votes):
@@ -138,7 +138,7 @@ class UserVotes(Votes):
 
     def _rows(self, profiles: csr_array, selves: np.ndarray) -> np.ndarray:
         lists = self.similarities.nearest(self.similarities.prepared(profiles), selves, self.keep)
-        votes = overlap.vote_on_rows(*lists, self.ballots, int(self.model.k), self.n_items)
+        votes = overlap.vote_on_rows(*lists, self.ballots, *self.seats, self.n_items)
         return self.centring(profiles)[1][:, None] + self.centring.column_terms + self._outcome(*votes)
 
     def explain(self, items: np.ndarray, ratings: np.ndarray, item: int, user: int) -> pd.DataFrame:
@@ -179,7 +179,7 @@ class ItemVotes(Votes):
 
     def _rows(self, deviations: csr_array, user_terms: np.ndarray) -> np.ndarray:
         ballots = sparse(deviations.T.tocsr())
-        votes = overlap.vote_on_rows(*self.lists, ballots, int(self.model.k), len(user_terms))
+        votes = overlap.vote_on_rows(*self.lists, ballots, *self.seats, len(user_terms))
         return (self._outcome(*votes) + self.row_terms[:, None].astype(np.float32)).T + user_terms[:, None]
 
     def similar(self, item: int) -> np.ndarray:

@@ -17,7 +17,7 @@ class Sparse(NamedTuple):
     """A CSR matrix as kernels take it. Unsigned indices spare Numba its check for negative ones."""
 
     starts: np.ndarray
-    index: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]
     value: np.ndarray
 
 
@@ -53,7 +53,7 @@ def centre_rows(rows: Sparse, column_terms: np.ndarray, shrinkage: float) -> tup
 
 
 @kernel
-def _add_sums(queries: Sparse, query: int, columns: Sparse, sums: np.ndarray, met: np.ndarray) -> int:
+def _add_sums(queries: Sparse, query: int, columns: Sparse, sums: np.ndarray, met: np.ndarray) -> np.int64:
     """Add the query's overlaps to the zeroed `sums`; list the rows it meets in `met` and count them."""
     count = np.uintp(0)
     for at in range(queries.starts[query], queries.starts[query + 1]):
@@ -68,7 +68,7 @@ def _add_sums(queries: Sparse, query: int, columns: Sparse, sums: np.ndarray, me
             sums[other, XX] += x * x
             sums[other, YY] += y * y
             sums[other, XY] += x * y
-    return np.int64(count)  # type: ignore[return-value]
+    return np.int64(count)
 
 
 @kernel
@@ -109,12 +109,12 @@ def overlaps(queries: Sparse, selves: np.ndarray, columns: Sparse, how: Measure,
 
     Returns CSR starts and rows, then their similarity, co-rated count and gap between co-rated means.
     """
-    room = 0
+    room = np.int64(0)
     for query in range(len(selves)):
-        reach = 0
+        reach = np.int64(0)
         for column in queries.index[queries.starts[query] : queries.starts[query + 1]]:
             reach += np.int64(columns.starts[column + 1]) - np.int64(columns.starts[column])
-        room += min(reach, how.size)
+        room += min(reach, np.int64(how.size))
     starts, rows = np.zeros(len(selves) + 1, np.int64), np.empty(room, np.uint32)
     weights, counts, gaps = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room, np.float32)
     sums, met = _workspace(how.size)
@@ -133,13 +133,13 @@ def overlaps(queries: Sparse, selves: np.ndarray, columns: Sparse, how: Measure,
 
 
 @kernel
-def sort_key(weight: np.float32, index: int) -> int:
+def sort_key(weight: np.float32, index: int) -> np.int64:
     """One integer that sorts positive weights downwards, and equal ones by index."""
     return (-np.int64(np.float32(weight).view(np.int32)) << 32) + np.int64(index)
 
 
 @kernel
-def _unpack(key: int) -> tuple[np.float32, np.uint32]:
+def unpack(key: int) -> tuple[np.float32, np.uint32]:
     return np.int32(-(key >> 32)).view(np.float32), np.uint32(key & 0xFFFFFFFF)
 
 
@@ -154,7 +154,7 @@ def sort_keys(weights: np.ndarray, index: np.ndarray) -> np.ndarray:
 @kernel
 def move_least_to_front(keys: np.ndarray, count: int, k: int) -> None:
     """Quickselect the least `k` of the first `count` distinct keys, with no branch on their values."""
-    low, high = 0, count
+    low, high = np.int64(0), np.int64(count)
     while low < k < high:
         middle = (low + high) // 2
         pivot, keys[middle] = keys[middle], keys[high - 1]
@@ -174,12 +174,14 @@ def vote_on_pairs(
     how: Measure,
     voters: Sparse,
     k: int,
+    seat: float,
     first: bool,
     queries: np.ndarray,
     targets: np.ndarray,
 ) -> np.ndarray:
     """For pairs sorted by query: the weighted sum of its `k` nearest voters on the target, and the weights'.
 
+    Each of the k seats that stays empty adds `seat` to the weights, unless all do.
     With `first`, the k nearest are chosen before looking at who voted.
     """
     votes = np.zeros((2, len(queries)))
@@ -199,7 +201,7 @@ def vote_on_pairs(
                     keys[at] = sort_key(weight[met[at]] if weight[met[at]] > 0 else np.float32(0), met[at])
                 move_least_to_front(keys, count, k)
                 for at in range(k, count):
-                    weight[_unpack(keys[at])[1]] = 0
+                    weight[unpack(keys[at])[1]] = 0
         found = 0
         for at in range(voters.starts[targets[pair]], voters.starts[targets[pair] + 1]):
             nearness = weight[voters.index[at]]
@@ -207,14 +209,17 @@ def vote_on_pairs(
             found += nearness > 0
         move_least_to_front(keys, found, k)
         for at in range(min(found, k)):
-            nearness, voter = _unpack(keys[at])
+            nearness, voter = unpack(keys[at])
             votes[0, pair] += np.float64(nearness) * voters.value[voter]
             votes[1, pair] += nearness
+        votes[1, pair] += seat * (k - found) if 0 < found < k else 0
     return votes
 
 
 @kernel
-def vote_on_rows(starts: np.ndarray, keys: np.ndarray, ballots: Sparse, k: int, size: int) -> np.ndarray:
+def vote_on_rows(
+    starts: np.ndarray, keys: np.ndarray, ballots: Sparse, k: int, seat: float, size: int
+) -> np.ndarray:
     """The same two sums for each list of sorted neighbours and each of `size` targets."""
     votes = np.zeros((2, len(starts) - 1, size), np.float32)
     room = np.empty(size, np.int32)
@@ -222,13 +227,15 @@ def vote_on_rows(starts: np.ndarray, keys: np.ndarray, ballots: Sparse, k: int, 
         total, weights = votes[0, query], votes[1, query]
         room[:] = k
         for key in keys[starts[query] : starts[query + 1]]:
-            nearness, neighbour = _unpack(key)
+            nearness, neighbour = unpack(key)
             for at in range(ballots.starts[neighbour], ballots.starts[neighbour + 1]):
                 target = ballots.index[at]
                 weight = nearness * np.float32(room[target] > 0)
                 room[target] -= 1
                 total[target] += weight * ballots.value[at]
                 weights[target] += weight
+        for target in range(size):
+            weights[target] += np.float32(seat) * np.float32(room[target] if 0 < room[target] < k else 0)
     return votes
 
 

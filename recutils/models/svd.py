@@ -23,17 +23,22 @@ Product = Callable[[np.ndarray], np.ndarray]
 class PureSVD(Model):
     """score_ui = r_u Q q_i, where Q spans the top of the zero-filled matrix (Cremonesi et al. 2010).
 
-    `factors` is capped at the matrix's rank.
+    `factors` is capped at the matrix's rank. The default is 50, or an eighth of a small matrix's side.
     """
 
     predicts_ratings = False
 
-    factors: Count = 50
+    factors: Count | None = None
 
-    def scorer(self, ratings: Ratings) -> Scorer:
+    def scorer(self, ratings: Ratings) -> LowRank:
         rows, columns = ratings.by_user, ratings.by_item
-        q = right_vectors(lambda x: times(rows, x), lambda x: times(columns, x), ratings.shape, self.factors)
+        rank = self.factors or usual_rank(ratings)
+        q = right_vectors(lambda x: times(rows, x), lambda x: times(columns, x), ratings.shape, rank)
         return Projection(times(rows, q), q)
+
+
+def usual_rank(ratings: Ratings) -> int:
+    return int(np.clip(min(ratings.shape) // 8, 1, 50))
 
 
 class Projection(LowRank):
@@ -114,17 +119,19 @@ def _top_eigenvectors(gram: Product, size: int, rank: int) -> np.ndarray:
         values, vectors = np.linalg.eigh(gram(np.eye(size, dtype=np.float32)).astype(np.float64))
         return _significant(values[-rank:], vectors[:, -rank:].astype(np.float32))
     basis, reduced = np.empty((most, size), np.float32), np.zeros((most, most))
-    block = _orthonormal(gram(rng.standard_normal((size, LANES), np.float32)))[0]
+    block = _orthonormal(rng.random((size, LANES), np.float32) - 0.5)[0]
     end, check = 0, 3 * rank + 4 * LANES
     while True:
         basis[end : end + LANES] = block.T
         end += LANES
         block = gram(block)
         reduced[end - LANES : end, :end] = (inside := basis[:end] @ block).T
+        # A trace of noise supplies new directions once a matrix of low rank has run out of them.
+        block += (rng.random(block.shape, np.float32) - 0.5) * np.float32(
+            1e-6 * np.abs(reduced).max() / size**0.5 + 1e-20
+        )
         block, outside = _orthonormal(block - basis[:end].T @ inside)
-        block = _orthonormal(block - basis[:end].T @ (basis[:end] @ block))[
-            0
-        ]  # once is not enough in float32
+        block = _orthonormal(block - basis[:end].T @ (basis[:end] @ block))[0]  # float32 needs a second pass
         if end >= check or end + LANES > most:
             values, vectors = (part[..., -rank:] for part in np.linalg.eigh(reduced[:end, :end]))
             residuals = np.linalg.norm(outside @ vectors[-LANES:], axis=0)

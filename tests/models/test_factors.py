@@ -1,0 +1,108 @@
+"""Biases, descent and truncated SVDs against dense or step-by-step versions."""
+
+import numpy as np
+import pytest
+
+import recutils as ru
+from recutils.data.simulation import simulate_ratings
+from recutils.models import descent
+from recutils.models.lanes import padded
+from recutils.models.overlap import sparse
+
+
+def test_baseline_solves_the_ridge_problem(planted):
+    design = np.hstack([np.eye(150)[planted.user], np.eye(60)[planted.item]])
+    ridge = np.diag([5] * 150 + [3] * 60)
+    biases = np.linalg.solve(design.T @ design + ridge, design.T @ (planted.value - planted.mean))
+    scores = ru.Baseline(epochs=100).fit(planted).scorer.pairs(planted.user, planted.item)
+    np.testing.assert_allclose(scores, planted.mean + design @ biases, atol=1e-4)
+
+
+def factors(rows, seed):
+    matrix = padded(rows, 20)
+    matrix[:, :20] = np.random.default_rng(seed).normal(0, 0.1, (rows, 20))
+    return matrix
+
+
+def test_an_epoch_of_blocks_is_plain_gradient_descent(planted):
+    cells, edges = descent._blocks(planted, 2, np.random.default_rng(0))
+    assert sorted(zip(cells["user"], cells["item"], strict=True)) == sorted(
+        zip(planted.user, planted.item, strict=True)
+    )
+    for side in ("user", "item"):  # blocks that run together share nobody
+        assert not set(cells[side][: edges[1]]) & set(cells[side][edges[3] :])
+    state = [factors(150, 0), factors(60, 1), np.zeros(150, np.float32), np.zeros(60, np.float32)]
+    p, q, b_u, b_i = (part.astype(float) for part in state)
+    for u, i, r in cells.tolist():
+        error = r - b_u[u] - b_i[i] - p[u] @ q[i]
+        b_u[u] += 0.02 * (error - 0.1 * b_u[u])
+        b_i[i] += 0.02 * (error - 0.1 * b_i[i])
+        p[u], q[i] = p[u] + 0.02 * (error * q[i] - 0.1 * p[u]), q[i] + 0.02 * (error * p[u] - 0.1 * q[i])
+    descent._descend(cells, *state, *ru.BiasedMF(learning_rate=0.02, regularisation=0.1)._rates())
+    for ours, wanted in zip(state, (p, q, b_u, b_i), strict=True):
+        np.testing.assert_allclose(ours, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_one_update_a_user_equals_korens_update_a_rating(asymmetric, planted):
+    rows = sparse(planted.by_user)
+    rows = rows._replace(value=rows.value - 3)
+    state = [factors(60 if asymmetric else 150, 0), factors(60, 1), factors(60, 2)]
+    state += [np.zeros(150, np.float32), np.zeros(60, np.float32)]
+    own, q, y, b_u, b_i = (part.astype(float) for part in state)
+    for u in range(150):
+        items, values = (part[rows.starts[u] : rows.starts[u + 1]] for part in rows[1:])
+        norm = len(items) ** -0.5
+        mine, weights = (items, norm * values / 2) if asymmetric else ([u], np.ones(1))
+        for i, r in zip(items, values, strict=True):
+            whole = weights @ own[mine] + norm * y[items].sum(axis=0)
+            error = r - b_u[u] - b_i[i] - whole @ q[i]
+            b_u[u] += 0.01 * (error - 0.02 * b_u[u])
+            b_i[i] += 0.01 * (error - 0.02 * b_i[i])
+            own[mine] += 0.01 * (error * np.outer(weights, q[i]) - 0.02 * own[mine])
+            y[items] += 0.01 * (error * norm * q[i] - 0.02 * y[items])
+            q[i] += 0.01 * (error * whole - 0.02 * q[i])
+    surprises = rows.value / 2 if asymmetric else np.empty(0, np.float32)
+    descent._descend_by_user(np.arange(150), rows, surprises, *state, padded(150, 20), *ru.SVDpp()._rates())
+    for ours, wanted in zip(state, (own, q, y, b_u, b_i), strict=True):
+        np.testing.assert_allclose(ours, wanted, atol=1e-4)
+
+
+def test_descent_follows_the_scale_and_reports_divergence(planted):
+    frame = planted.to_frame()
+    stars = ru.BiasedMF().fit(frame).predict(frame.user, frame.item)
+    marks = ru.BiasedMF().fit(frame.assign(rating=25 * frame.rating - 60)).predict(frame.user, frame.item)
+    np.testing.assert_allclose(marks, 25 * stars - 60, atol=0.01)
+    with pytest.raises(ru.NotApplicable, match="learning_rate"):
+        ru.BiasedMF(learning_rate=5).fit(planted)
+
+
+def truncated(matrix, rank):
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    return left[:, :rank] * values[:rank] @ right[:rank]
+
+
+@pytest.mark.parametrize("shape", [(60, 90), (900, 600), (600, 900)], ids=str)
+def test_truncated_svds_equal_the_dense_ones(shape):
+    ratings = simulate_ratings(*shape, shape[0] * shape[1] // 10, seed=0)
+    ratings = ru.Ratings.from_frame(ratings.to_frame())  # without ids that have no rating
+    users, dense = np.arange(len(ratings.users)), ratings.by_user.toarray().astype(float)
+    np.testing.assert_allclose(
+        ru.PureSVD(12).fit(ratings).scorer.rows(users), truncated(dense, 12), atol=0.02
+    )
+    filled, means = np.where(dense > 0, dense, ratings.item_means), ratings.user_means[:, None]
+    wanted = means + truncated(filled - means, 8)
+    np.testing.assert_allclose(ru.FilledSVD(8).fit(ratings).scorer.rows(users), wanted, atol=0.02)
+
+
+def test_puresvd_caps_its_rank_and_folds_in(table):
+    ratings = table((0, "x", 2), (0, "y", 2), (1, "x", 2), (1, "y", 2), (2, "z", 1))
+    assert ru.PureSVD(5).fit(ratings).scorer.item_vectors.shape == (3, 2)
+    scores = ru.PureSVD(1).fit(ratings).scorer.fold_in(np.array([0]), np.array([4.0]))
+    np.testing.assert_allclose(scores, [2, 2, 0], atol=1e-6)
+
+
+def test_puresvd_on_a_large_matrix_of_low_rank(table):
+    ratings = table(*[(u, i, 1 + u % 3) for u in range(600) for i in range(u % 3, 600, 3)])
+    scores = ru.PureSVD(10).fit(ratings).scorer.rows(np.arange(600))
+    np.testing.assert_allclose(scores, ratings.by_user.toarray(), atol=1e-3)

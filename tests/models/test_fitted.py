@@ -1,0 +1,134 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recutils as ru
+from recutils.models.selection import best_of_rows
+
+
+class Silence(ru.Scorer):
+    def pairs(self, users, items):
+        return np.full(len(users), np.nan)
+
+
+@dataclass(frozen=True)
+class NoOpinion(ru.Model):
+    def scorer(self, ratings):
+        return Silence()
+
+
+def test_fallback_is_the_items_then_the_users_then_the_global_mean(table):
+    fitted = NoOpinion().fit(table(("a", "x", 5), ("b", "x", 3), ("b", "y", 1)))
+    frame = fitted.predict_frame(["new", "a", "new"], ["x", "new", "new"])
+    assert frame.prediction.tolist() == [4, 5, 3]
+    assert frame.fallback.all()
+
+
+def test_with_no_opinion_the_most_rated_come_first(table):
+    fitted = NoOpinion().fit(table(("a", "x", 1), ("b", "x", 2), ("b", "y", 5)))
+    lists = fitted.recommend("new")
+    assert lists.item.tolist() == ["x", "y"]
+    assert lists.attrs["fallback"] == 2
+
+
+def test_lists_rank_on_unclipped_scores(table):
+    rows = [("fan", "z", 5), ("u", "z", 1), ("u", "x", 4), ("u", "y", 5), ("u", "w", 3)]
+    fitted = ru.SlopeOne().fit(table(*rows))
+    assert fitted.predict("fan", ["w", "x", "y"]).tolist() == [5, 5, 5]
+    assert fitted.recommend("fan").item.tolist() == ["y", "x", "w"]
+
+
+def test_a_ranker_predicts_the_fallback_and_says_so(planted):
+    frame = ru.TopPop().fit(planted).predict_frame(100, ["i00"])
+    assert frame.fallback[0]
+    assert frame.prediction[0] == planted.item_means[0]
+
+
+@given(
+    st.lists(st.sampled_from([-np.inf, -1e35, -1, 0, 0.5, 2]), min_size=1, max_size=150), st.integers(1, 12)
+)
+def test_selection_equals_a_full_sort(values, n):
+    scores, precedence = np.array([values], np.float32), np.random.default_rng(0).permutation(len(values))
+    items, best = np.zeros((1, n), np.int32), np.full((1, n), -np.inf, np.float32)
+    best_of_rows(scores, precedence, items, best)
+    wanted = [item for item in np.lexsort((precedence, -scores[0]))[:n] if values[item] > -np.inf]
+    assert items[best > -np.inf].tolist() == wanted
+
+
+def test_candidates_and_constraints(planted):
+    fitted = ru.BiasedMF().fit(planted)
+    assert set(fitted.recommend(candidates=["i01", "i02"]).item) == {"i01", "i02"}
+    lists = fitted.recommend(where={"genres": "war", "year": (1990, None)})
+    chosen = planted.item_attributes.loc[lists.item]
+    assert set(chosen.genres) == {"War|Action"}
+    assert chosen.year.min() >= 1990
+    with pytest.raises(ru.NotApplicable, match=r"Relax year=\(2050, None\): 20 items"):
+        fitted.recommend(where={"genres": "war", "year": (2050, None)})
+
+
+@pytest.mark.parametrize("model", [ru.ItemKNN(), ru.BiasedMF(), ru.PureSVD(3), ru.ContentBased()], ids=str)
+def test_similar_items_share_a_genre(model, planted):
+    similar = model.fit(planted).similar_items("i04", 5)
+    assert [int(item[1:]) % 3 for item in similar.item] == [1] * 5
+    assert "i04" not in set(similar.item)
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda fitted: fitted.predict([100, 101], ["i00"]), "pairs"),
+        (lambda fitted: fitted.recommend(n=0), "n must"),
+        (lambda fitted: fitted.recommend(candidates=["nope"]), "nope"),
+        (lambda fitted: fitted.recommend(where={"colour": "red"}), "colour"),
+        (lambda fitted: fitted.recommend_new({"nope": 5}), "nope"),
+        (lambda fitted: fitted.recommend_new({"i00": 8}), "outside the scale"),
+        (lambda fitted: fitted.recommend_new({}), "no ratings"),
+        (lambda fitted: fitted.explain("nobody", "i00"), "nobody"),
+        (lambda fitted: fitted.predict_frame(100, "i00", interval=0.9), "BayesianMF"),
+    ],
+)
+def test_mistakes_are_named(call, message, planted):
+    with pytest.raises(ValueError, match=message):
+        call(ru.ItemKNN().fit(planted))
+
+
+def test_content_scores_are_tf_idf_cosines(table):
+    ratings = table(("a", 0, 5), ("a", 1, 2), ("b", 2, 1), ("b", 3, 4))
+    fitted = ru.ContentBased().fit(ratings.with_items(pd.DataFrame({"tags": ["p|q", "q|r", "p", "q|r"]})))
+    vectors = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 0], [0, 1, 1]]) * np.log(5 / np.array([2, 3, 2]))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    profile = (5 - 2.99) * vectors[0] + (2 - 2.99) * vectors[1]
+    np.testing.assert_allclose(
+        fitted.score("a", range(4)), vectors @ profile / np.linalg.norm(profile), atol=1e-6
+    )
+    assert fitted.explain("a", 2).reason.tolist() == ["tags: p"]
+
+
+def test_content_reaches_items_that_nobody_rated(table):
+    shelf = pd.DataFrame({"item": ["x", "y", "new", "other"], "kind": ["jazz", "folk", "jazz", "folk"]})
+    ratings = table(("a", "x", 5), ("b", "y", 1)).with_items(shelf, unrated=True)
+    assert ru.ContentBased().fit(ratings).recommend("a", 1).item[0] == "new"
+
+
+def test_stated_requirements_are_hard_and_wishes_add_up(table):
+    shelf = pd.DataFrame({"kind": ["jazz", "jazz|live", "folk|live", "jazz"], "price": [10, 30, 0, 20]})
+    ratings = table(*[("a", item, 3) for item in range(4)]).with_items(shelf)
+    fitted = ru.KnowledgeBased({"kind": "jazz"}, {("kind", "live"): 2, "price": -1.5}).fit(ratings)
+    lists = fitted.recommend("new")
+    assert dict(zip(lists.item, lists.score, strict=True)) == {1: 0.5, 0: -0.5, 3: -1}
+    assert fitted.explain("a", 1).reason.tolist() == ["kind: live", "price", "meets kind: jazz"]
+    assert fitted.explain("a", 2).reason[0] == "breaks kind: jazz"
+    with pytest.raises(ru.NotApplicable, match="Relax price"):
+        ru.KnowledgeBased({"kind": "jazz", "price": (None, 5)}).fit(ratings.subset(np.arange(4)))
+
+
+def test_simulated_requirements_come_from_the_best_rated_items(table):
+    shelf = pd.DataFrame({"kind": ["jazz|live", "jazz", "folk", "folk|live", "jazz"]})
+    ratings = table(("a", 0, 5), ("a", 1, 4), ("a", 2, 1), ("b", 3, 1), ("b", 4, 1)).with_items(shelf)
+    fitted = ru.KnowledgeBased(examples=2).fit(ratings)
+    np.testing.assert_allclose(fitted.score("a", [3, 4]), [1 / 3 - 1, 2 / 3], atol=1e-6)
+    assert fitted.explain("a", 3).reason[0] == "lacks the required kind: jazz"
