@@ -1,0 +1,34 @@
+"""Tables as CSV files that are safe to open in a spreadsheet."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recutils.evaluation.intervals import Estimate
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    if isinstance(cell, float):
+        return float(f"{cell:.6g}")
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+def write_sheet(table: pd.DataFrame, path: Path) -> None:
+    """Each column of estimates becomes three: the value, and the ends of its interval."""
+    columns: dict[str, Any] = {}
+    for key, column in table.items():
+        name = " ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+        columns[name] = column
+        if any(isinstance(cell, Estimate) for cell in column):
+            for suffix, part in {"": "value", " low": "low", " high": "high"}.items():
+                columns[name + suffix] = [getattr(cell, part, None) for cell in column]
+    sheet = pd.DataFrame(columns, table.index).reset_index(drop=not any(table.index.names))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sheet.astype(object).map(_inert).rename(columns=_inert).to_csv(path, index=False, lineterminator="\n")
+
+
+def read_sheet(path: Path) -> pd.DataFrame:
+    sheet = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={"published": str, "data": str})
+    return sheet.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)
