@@ -94,18 +94,11 @@ class Summary:
         self.covariance[window] += self.side.covariance / self.lengths[window]
         self.noise += self.side.sharpness**-2 / sum(self.lengths)
 
-    def spectrum(self, other: "Summary") -> np.ndarray:
-        """The prior variance of a typical score, split among independent directions."""
-        x = other.vectors[-1].copy()
-        x[:, 0] = 1
-        root = np.linalg.cholesky(self.covariance[-1])
-        return np.linalg.eigvalsh(root.T @ (x.T * (other.side.counts / other.side.counts.sum()) @ x) @ root)
-
     def doubt(self, other: "Summary") -> np.ndarray:
         """The variance that uncertainty about each row adds to a typical score."""
         places = self.side.places
         weights = csr_array((1 / other.noise[places.indices], places.indices, places.indptr), places.shape)
-        return _doubt(self.spectrum(other), weights.sum(axis=1) / self.noise)
+        return _doubt(self.side.spectrum(other.side), weights.sum(axis=1) / self.noise)
 
 
 def _doubt(spectrum: np.ndarray, precision: np.ndarray) -> np.ndarray:
@@ -133,7 +126,7 @@ class Posterior(LowRank):
         self.user_noise, self.user_doubt = users.noise, users.doubt(items)
         self.item_noise, self.item_doubt = items.noise, items.doubt(users)
         self.traits, self.weights, self.covariance = users.side.traits, users.weights, users.covariance
-        self.spectrum, self.levels = users.spectrum(items), levels
+        self.spectrum, self.levels = users.side.spectrum(items.side), levels
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._expected(super().pairs(users, items), self._variance(users, items))

@@ -20,7 +20,7 @@ from recutils.threads import T, in_blocks
 _PATTERNS = 128  # directions of who rated what, and of attributes, that a prior mean may use
 _USER_SHAPE, _ITEM_SHAPE = 8.0, 30.0  # of the gamma priors on precision: users differ more than items do
 _PRIOR_ROWS = 40  # the Wishart prior counts as this many rows
-_PRIOR_VARIANCE = 0.05  # of each factor, and twice this of the bias
+_PRIOR_VARIANCE = 0.05  # of each factor, and three times this of the bias
 
 # Over-relaxation (Adler 1981): a draw lands on the far side of its conditional mean from the last one.
 # The posterior is unchanged, and averages settle in fewer sweeps.
@@ -125,7 +125,7 @@ class Side:
         lower = np.linalg.cholesky(self.gram + np.diag(self.shrinkage[self.groups]))
         explained = solve_triangular(lower, self.moments[:traits], lower=True, check_finite=False)
         scatter = self.moments[traits:] - explained.T @ explained
-        scatter += _PRIOR_ROWS * _PRIOR_VARIANCE * np.diag([2] + [1] * (size - 1))
+        scatter += _PRIOR_ROWS * _PRIOR_VARIANCE * np.diag([3] + [1] * (size - 1))
         freedom = self.known.sum() + _PRIOR_ROWS + size + 1 - np.arange(size)
         bartlett = np.tril(rng.standard_normal((size, size)), -1) + np.diag(rng.chisquare(freedom) ** 0.5)
         root = np.linalg.cholesky(scatter) @ np.linalg.inv(bartlett).T
@@ -134,7 +134,7 @@ class Side:
         self.covariance = root @ root.T
         self.white_weights = self.weights @ np.linalg.inv(root).T
         squares = np.bincount(self.groups, (self.white_weights**2).sum(axis=1))
-        self.shrinkage = rng.standard_gamma(1 + np.bincount(self.groups) * size / 2) / (0.1 + squares / 2)
+        self.shrinkage = rng.standard_gamma(3 + np.bincount(self.groups) * size / 2) / (0.1 + squares / 2)
         return root.astype(np.float32)
 
     def draw_vectors(self, root: np.ndarray, other: "Side", latents: np.ndarray) -> None:
@@ -156,6 +156,14 @@ class Side:
             return self._moments(rows)
 
         self.moments = sum(self.in_blocks(draw))
+
+    def spectrum(self, other: "Side") -> np.ndarray:
+        """The variance of a typical score before a row's own ratings are seen, by independent direction."""
+        x = other.design(np.linalg.cholesky(self.covariance).astype(np.float32))[:, : len(self.covariance)]
+        # W was fitted to this row too, so S understates what the other rows leave unknown.
+        fitted = np.trace(np.linalg.solve(self.gram + np.diag(self.shrinkage[self.groups]), self.gram))
+        leverage = fitted / (self.known.sum() + 1)
+        return np.linalg.eigvalsh(x.T * (other.counts / other.counts.sum()) @ x) / (1 - leverage)
 
     def _gram(self, start: int, stop: int) -> np.ndarray:
         features = self.features[start:stop][self.known[start:stop]].astype(float)
