@@ -5,6 +5,7 @@ So rounding that differs between processors cannot send the chain down another p
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,10 +50,11 @@ class Chain:
             starts, span = users.span(rows)
             left = padded(len(starts) - 1, size + 1)
             left[:, :size], left[:, size] = users.vectors[rows], 1
-            columns, uniform = users.places.indices[span], rng.random(starts[-1], np.float32)
+            rated = starts, users.places.indices[span], self.levels[span]
+            uniform = rng.random(starts[-1], np.float32)
             self.latents[span], self.errors.data[span] = draw_latents(
-                left, right, users.sharpness[rows], items.sharpness, starts, columns, self.levels[span], self.cuts, uniform
-            )  # fmt: skip
+                left, right, users.sharpness[rows], items.sharpness, *rated, self.cuts, uniform
+            )
 
         users.in_blocks(draw)
         users.draw_precision(self.errors @ items.sharpness**2, self.rng)
@@ -87,7 +89,7 @@ class Side:
         self.shape = self.rate = shape
         blocks = int(np.clip((places.nnz + 30 * rows) // 60_000 * 2, 1, 32))
         self.block, self.rngs = -(-rows // blocks), rng.spawn(blocks)
-        self.moments = sum(self.in_blocks(lambda rows, _: self._moments(rows)))
+        self.moments: Any = sum(self.in_blocks(lambda rows, _: self._moments(rows)))
 
     def in_blocks(self, work: Callable[[slice, np.random.Generator], T]) -> list[T]:
         """Each block of rows has its own random stream, so the order in which they run does not matter."""

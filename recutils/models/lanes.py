@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from recutils.threads import kernel
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument
 
 
 def padded(rows: int, columns: int) -> np.ndarray:
