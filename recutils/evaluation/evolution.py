@@ -32,7 +32,7 @@ def _mean_fitness(samples: list[Sample], genomes: list[Genome]) -> list[float]:
     return [float(np.mean([sample.fitness(genome) for sample in samples])) for genome in genomes]
 
 
-def _score(samples: list[Sample], genomes: list[Genome]) -> list[float]:
+def score_genomes(samples: list[Sample], genomes: list[Genome]) -> list[float]:
     distinct = {str(genome): genome for genome in genomes}
     listed = list(distinct.values())
     batches = [listed[start : start + 25] for start in range(0, len(listed), 25)]
@@ -75,7 +75,9 @@ def published_ga(
     def sample(generation: int) -> Sample:
         return Sample(ratings, [seed, 0, generation], fewest)
 
-    history = evolve(lambda genomes, at: _score([sample(at)], genomes), space, population, generations, seed)
+    history = evolve(
+        lambda genomes, at: score_genomes([sample(at)], genomes), space, population, generations, seed
+    )
     best = history.nsmallest(BEST_SET, "fitness")
     samples = {generation: sample(generation) for generation in best["generation"].unique()}
     as_found = pd.concat(samples[one["generation"]].rows(one) for one in best.to_dict("records"))
@@ -97,9 +99,15 @@ def _searches(
     ratings, final = shared
     samples = [Sample(ratings, [seed, 2, number], fewest) for number in range(generations)]
     ways = {
-        "GA, a new sample each generation": (evolve, lambda genomes, at: _score([samples[at]], genomes)),
-        "GA, fixed samples": (evolve, lambda genomes, _: _score(samples[:5], genomes)),
-        "random search, fixed samples": (random_search, lambda genomes, _: _score(samples[:5], genomes)),
+        "GA, a new sample each generation": (
+            evolve,
+            lambda genomes, at: score_genomes([samples[at]], genomes),
+        ),
+        "GA, fixed samples": (evolve, lambda genomes, _: score_genomes(samples[:5], genomes)),
+        "random search, fixed samples": (
+            random_search,
+            lambda genomes, _: score_genomes(samples[:5], genomes),
+        ),
     }
     results = {}
     for name, (search, fitness) in ways.items():
