@@ -21,7 +21,7 @@ from recutils.threads import T, in_blocks
 _PATTERNS = 128  # directions of who rated what, and of attributes, that a prior mean may use
 _USER_SHAPE, _ITEM_SHAPE = 8.0, 30.0  # of the gamma priors on precision: users differ more than items do
 _PRIOR_ROWS = 40  # the Wishart prior counts as this many rows
-_PRIOR_VARIANCE = 0.05  # of each factor, and three times this of the bias
+_BIAS_VARIANCE, _FACTOR_VARIANCE = 0.15, 0.05  # its means, where the chain also starts
 
 # Over-relaxation (Adler 1981): a draw lands on the far side of its conditional mean from the last one.
 # The posterior is unchanged, and averages settle in fewer sweeps.
@@ -82,7 +82,8 @@ class Side:
         self.traits = Traits()
         self.features, self.groups = self.traits.learn(places, attributes, rng)
         self.gram = sum(in_blocks(self._gram, rows, 2**13))
-        self.vectors = 0.1 * rng.standard_normal((rows, factors + 1), np.float32)
+        self.variances = np.array([_BIAS_VARIANCE] + [_FACTOR_VARIANCE] * factors, np.float32)
+        self.vectors = np.sqrt(self.variances) * rng.standard_normal((rows, factors + 1), np.float32)
         self.weights = np.zeros((len(self.groups), factors + 1))
         self.shrinkage = 0.1 * np.bincount(self.groups)
         self.sharpness = np.ones(rows, np.float32)  # the square root of the precision t
@@ -127,7 +128,7 @@ class Side:
         lower = np.linalg.cholesky(self.gram + np.diag(self.shrinkage[self.groups]))
         explained = solve_triangular(lower, self.moments[:traits], lower=True, check_finite=False)
         scatter = self.moments[traits:] - explained.T @ explained
-        scatter += _PRIOR_ROWS * _PRIOR_VARIANCE * np.diag([3] + [1] * (size - 1))
+        scatter += _PRIOR_ROWS * np.diag(self.variances)
         freedom = self.known.sum() + _PRIOR_ROWS + size + 1 - np.arange(size)
         bartlett = np.tril(rng.standard_normal((size, size)), -1) + np.diag(rng.chisquare(freedom) ** 0.5)
         root = np.linalg.cholesky(scatter) @ np.linalg.inv(bartlett).T
