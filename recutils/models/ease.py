@@ -14,6 +14,7 @@ from recutils.models.scorer import Scorer
 from recutils.threads import in_blocks, kernel
 
 _BLOCK = 192
+_SINGULAR = "EASE needs a larger shrinkage on this data: rounding swamps one this small."
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,8 @@ class _ByUsers(_Linear):
             return np.bincount(part.col, part.data * self.z[start + part.row, part.col], len(self.discounts))
 
         self.leverage = sum(in_blocks(fill, len(inverse), 128))  # the diagonal of X'Z
+        if self.leverage.max() > 1 - 1e-4:
+            raise NotApplicable(_SINGULAR)
         self.columns = (self.discounts / (self.item_scales * (1 - self.leverage))).astype(np.float32)
 
     def rows(self, users: np.ndarray) -> np.ndarray:
@@ -152,7 +155,7 @@ def _sweep(a: np.ndarray, first: int, last: int) -> None:
     block = slice(first, last)
     factor, failed = lapack.spotrf(a[block, block], lower=True)
     if failed:
-        raise NotApplicable("EASE needs a larger shrinkage on this data.")
+        raise NotApplicable(_SINGULAR)
     root = lapack.strtri(factor, lower=True)[0]
     panel = np.empty((len(a), last - first), np.float32)
 
@@ -184,6 +187,7 @@ def _lower_gram(
     columns: np.ndarray,
     row_values: np.ndarray,
 ) -> None:
+    """Rows `start` to `stop` of X'X, up to the diagonal, from X by columns and by rows."""
     for i in range(start, stop):
         line = gram[i]
         for cell in range(column_starts[i], column_starts[i + 1]):

@@ -30,6 +30,8 @@ _HEAT = ((1 - _OVERSHOOT) / (1 + _OVERSHOOT)) ** 0.5
 
 
 class Chain:
+    """The whole state: both sides, and each rating's latent value and squared error, in user order."""
+
     def __init__(self, ratings: Ratings, levels: np.ndarray, cuts: np.ndarray, factors: int, seed: int):
         self.rng, self.levels, self.cuts = np.random.default_rng(seed), levels, cuts
         rated = ratings.by_user
@@ -84,6 +86,7 @@ class Side:
         self.gram = sum(in_blocks(self._gram, rows, 2**13))
         self.variances = np.array([_BIAS_VARIANCE] + [_FACTOR_VARIANCE] * factors, np.float32)
         self.vectors = np.sqrt(self.variances) * rng.standard_normal((rows, factors + 1), np.float32)
+        self._design = padded(rows, factors + 2)
         self.weights = np.zeros((len(self.groups), factors + 1))
         self.shrinkage = 0.1 * np.bincount(self.groups)
         self.sharpness = np.ones(rows, np.float32)  # the square root of the precision t
@@ -105,7 +108,7 @@ class Side:
 
     def design(self, root: np.ndarray) -> np.ndarray:
         """What multiplies the other side's vectors once `root` has whitened them, and then the bias."""
-        design = padded(len(self.vectors), len(root) + 1)
+        design = self._design  # reused, because fresh memory costs as much as the product
 
         def fill(start: int, stop: int) -> None:
             design[start:stop, : len(root)] = self.vectors[start:stop, 1:] @ root[1:] + root[0]
@@ -141,6 +144,7 @@ class Side:
         return root.astype(np.float32)
 
     def draw_vectors(self, root: np.ndarray, other: "Side", latents: np.ndarray) -> None:
+        """Draw each row's whole vector at once, in coordinates where its prior has unit covariance."""
         size, design, weights = len(root), other.design(root), self.white_weights.astype(np.float32)
 
         def draw(rows: slice, rng: np.random.Generator) -> np.ndarray:
@@ -153,9 +157,8 @@ class Side:
                 white, size, design, self.sharpness[rows], other.sharpness, *ratings, rng, _HEAT, *scratch
             )
             drawn = white[:, :size] @ root.T
-            self.vectors[rows] = drawn + np.float32(_OVERSHOOT) * self.known[rows, None] * (
-                drawn - self.vectors[rows]
-            )
+            overshoot = np.float32(_OVERSHOOT) * self.known[rows, None]
+            self.vectors[rows] = drawn + overshoot * (drawn - self.vectors[rows])
             return self._moments(rows)
 
         self.moments = sum(self.in_blocks(draw))

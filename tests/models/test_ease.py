@@ -76,3 +76,9 @@ def test_refuses_what_cannot_fit():
     ratings = ru.Ratings.from_frame(pd.DataFrame({"user": ids // 2, "item": ids, "rating": 1}))
     with pytest.raises(ru.NotApplicable, match=r"1,000,000 items.*GB.*IALS"):
         ru.EASE().fit(ratings)
+
+
+def test_refuses_a_shrinkage_lost_in_rounding(table):
+    ratings = table(("a", "x", 5), ("a", "y", 5), ("b", "z", 5))
+    with pytest.raises(ru.NotApplicable, match="larger shrinkage"):
+        ru.EASE(shrinkage=1e-9).fit(ratings)
