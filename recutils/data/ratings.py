@@ -130,10 +130,20 @@ class Ratings:
         """A quarter of the scale: one star on 1 to 5. Settings in this unit carry over to any scale."""
         return (self.scale[1] - self.scale[0]) / 4 or 1.0
 
-    @property
+    @cached_property
     def liked(self) -> float:
-        """Ratings from here up count as relevant: the top quarter of the scale, so 4 on 1 to 5."""
-        return self.scale[1] - self.star if self.threshold is None else self.threshold
+        """Ratings from here up are relevant: the top quarter of the scale, so 4 on 1 to 5.
+
+        An undeclared scale may end at an outlier, so there the top tenth of the ratings always count.
+        """
+        if self.threshold is not None:
+            return self.threshold
+        quarter = self.scale[1] - self.star
+        return (
+            quarter
+            if self.declared_scale
+            else min(quarter, float(np.quantile(self.value, 0.9, method="higher")))
+        )
 
     @cached_property
     def by_user(self) -> csr_array:

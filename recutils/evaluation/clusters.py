@@ -41,9 +41,8 @@ def reordered_matrix(fitted: Fitted, clustered: bool = True, pixels: int = 80) -
         level = pd.Series(train.value).groupby(cluster[codes]).mean().reindex(cluster).to_numpy()
         order = np.lexsort((np.random.default_rng(0).random(len(cluster)), level * clustered))
         band = np.empty(len(cluster), int)
-        band[order] = (
-            (np.cumsum(counts[order]) - counts[order]) * size // len(train)
-        )  # equal numbers of ratings
+        widths = np.sqrt(counts[order])  # so that every band has both many members and many ratings
+        band[order] = (np.cumsum(widths) - widths) * size // widths.sum()
         bands.append(band[codes])
     cells = pd.DataFrame({"user": train.user, "rating": train.value}).groupby(bands)
     means = cells["rating"].mean().where(cells["user"].nunique() >= FEWEST_USERS)

@@ -47,7 +47,11 @@ def compare(
                 "The halves of a split must share their ids. Make it with Split.of(train, test)."
             )
     table = rating_errors(named, splits) if k is None else all_metrics(named, splits, k)
-    places = {metric: standings(table[metric]) for metric in table if metric in METRICS}
+    places = {
+        metric: standings(table[metric])
+        for metric in table
+        if metric in METRICS and table[metric].map(float).notna().any()
+    }
     rows = [
         (name, metric, score.value, score.low, score.high, places.get(metric, {}).get(name))
         for name, scores in table.iterrows()
@@ -75,7 +79,7 @@ def _loss(metric: str, k: int, split: Split, model: Model) -> float:
         table = rating_errors({0: model}, split) if metric in ERRORS else all_metrics({0: model}, split, k)
     except NotApplicable:
         return np.inf
-    return -float(oriented(table[metric])[0])
+    return float(np.nan_to_num(-oriented(table[metric])[0].value, nan=np.inf))
 
 
 def tune(

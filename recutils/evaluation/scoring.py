@@ -49,18 +49,18 @@ def score_table(
     tasks = [(model, number) for model in models.values() for number in range(len(splits))]
     results = iter(sweep(partial(_attempt, measure), splits, tasks, "models"))
     rows: list[dict[Any, Estimate]] = []
-    reasons: dict[str, None] = {}
+    skipped: dict[str, dict[str, None]] = {}  # the kinds of model for each reason
     for model in models.values():
         parts: list[Any] = [next(results) for _ in splits]
         if refusals := [part for part in parts if isinstance(part, str)]:
-            reasons[f"Skipped {type(model).__name__}: {refusals[0]}"] = None
+            skipped.setdefault(refusals[0], {})[type(model).__name__] = None
             rows.append({})
         else:
             rows.append(summary(**{name: pd.concat(part[name] for part in parts) for name in parts[0]}))
     if not any(rows):
-        raise NotApplicable(" ".join(reasons))
-    for reason in reasons:
-        warnings.warn(reason, stacklevel=3)
+        raise NotApplicable(" ".join(skipped))
+    for reason, kinds in skipped.items():
+        warnings.warn(f"Skipped {', '.join(kinds)}: {reason}", stacklevel=3)
     return estimates_frame(dict(zip(models, rows, strict=True)))
 
 
@@ -92,8 +92,6 @@ def rating_errors(models: Models, splits: Splits) -> pd.DataFrame:
 def relevant(train: Ratings, test: Ratings) -> pd.DataFrame:
     """The liked test pairs, as codes. On large data, those of a fixed sample of users."""
     liked = test.subset(test.value >= train.liked)
-    if len(liked) == 0:
-        raise NotApplicable(f"No held-out rating is {train.liked:g} or more, so there is nothing to find.")
     liked = sample_users(liked, int(np.clip(2e8 / max(len(train.items), len(train) / 50), 500, 10_000)))
     return pd.DataFrame({"user": liked.user, "item": liked.item})
 
@@ -138,7 +136,10 @@ def oriented(scores: pd.Series) -> pd.Series:
 
 
 def best(scores: pd.Series) -> Any:
-    return oriented(scores).map(float).idxmax()
+    values = oriented(scores).map(float)
+    if values.isna().all():
+        raise NotApplicable(f"No held-out rating counts toward {scores.name}.")
+    return values.idxmax()
 
 
 def best_on_validation(
