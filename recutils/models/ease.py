@@ -103,7 +103,7 @@ class _ByUsers(_Linear):
             return np.bincount(part.col, part.data * self.z[start + part.row, part.col], len(self.discounts))
 
         self.leverage = sum(in_blocks(fill, len(inverse), 128))  # the diagonal of X'Z
-        if self.leverage.max() > 1 - 1e-4:
+        if np.max(self.leverage) > 1 - 1e-4:
             raise NotApplicable(_SINGULAR)
         self.columns = (self.discounts / (self.item_scales * (1 - self.leverage))).astype(np.float32)
 
