@@ -29,7 +29,7 @@ COLLABORATIVE: dict[str, Model] = {
     "item-based": ItemKNN(),
     "user-based": UserKNN(),
     "Slope One": SlopeOne(),
-    "plain kNN": UserKNN(similarity="cosine", centre="none", shrinkage=0),
+    "plain kNN": UserKNN(similarity="cosine", centre="none"),
 }
 FILTERED = "collaborative, filtered"
 
@@ -50,9 +50,7 @@ class Contest:
 
     def _lists(self, users: pd.Series, shelf: np.ndarray | None = None) -> dict[str, pd.DataFrame]:
         off = np.zeros(len(self.train.items), bool) if shelf is None else ~shelf
-        lists = {
-            name: top_lists(one, users, self.k, lambda _: np.s_[:, off]) for name, one in self.fitted.items()
-        }
+        lists = {name: top_lists(one, users, self.k, lambda _: off) for name, one in self.fitted.items()}
         filtered = top_lists(
             self.fitted["collaborative"], users, self.k, lambda some: off | self._breaking(some)
         )

@@ -99,7 +99,7 @@ def relevant(train: Ratings, test: Ratings) -> pd.DataFrame:
 def top_lists(fitted: Fitted, users: Iterable[int], k: int, barred: Callable | None = None) -> pd.DataFrame:
     """The lists that `recommend` gives these user codes, from the whole unseen catalogue."""
     codes = np.unique(np.array(users, np.int32))
-    items, scores = fitted.top_codes(codes, k, barred or (lambda _: np.s_[:0]))
+    items, scores = fitted.top_codes(codes, k, barred)
     listed = scores > -np.inf
     row, place = np.nonzero(listed)
     columns = {"user": codes[row], "item": items[listed], "above": place, "ties": 0}

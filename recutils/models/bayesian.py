@@ -1,5 +1,6 @@
 """Bayesian matrix factorisation of ordered ratings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -133,6 +134,13 @@ class Posterior(LowRank):
 
     def rows(self, users: np.ndarray) -> np.ndarray:
         return self._expected(super().rows(users), self._variance(users[:, None], slice(-1)))
+
+    def tiles(self, users: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        for first, mean in super().tiles(users):
+            yield (
+                first,
+                self._expected(mean, self._variance(users[:, None], slice(first, first + mean.shape[1]))),
+            )
 
     def spread(self, users: np.ndarray, items: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
         """A level is inside when its middle is, so that coverage is close to `level` even on five stars."""

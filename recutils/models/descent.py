@@ -13,7 +13,7 @@ from recutils.data.ratings import Ratings
 from recutils.errors import NotApplicable
 from recutils.models.base import Amount, Count, Model, Positive, Whole
 from recutils.models.baselines import Baseline
-from recutils.models.lanes import LANES, add, dot, fma, load, padded, splat, store
+from recutils.models.lanes import LANES, add, dot, fma, load, padded, prefetch, splat, store, total
 from recutils.models.lowrank import LowRank
 from recutils.models.overlap import Sparse, sparse
 from recutils.models.scorer import Scorer
@@ -42,11 +42,12 @@ class BiasedMF(Model):
         b_u, b_i = (np.zeros(size, np.float32) for size in ratings.shape)
         groups = int(np.clip(np.sqrt(len(ratings)) // 1000 * 2, 2, 16))
         cells, edges = _blocks(ratings, groups, rng)
+        lanes = (0,) * (p.shape[1] // LANES)  # a tuple's length is known when compiling, so loops unroll
 
         def descend(shift: int, start: int, stop: int) -> None:
             for group in range(start, stop):
                 block = group * groups + (group + shift) % groups
-                _descend(cells[edges[block] : edges[block + 1]], p, q, b_u, b_i, *self._rates())
+                _descend(cells[edges[block] : edges[block + 1]], lanes, p, q, b_u, b_i, *self._rates())
 
         for _ in progress(range(self.epochs), self.label):
             for shift in range(groups):
@@ -218,9 +219,11 @@ def _shuffle_rows(starts: np.ndarray, luck: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _step(p: np.ndarray, u: int, q: np.ndarray, i: int, keep: float, p_step: float, q_step: float) -> None:
+def _step(
+    p: np.ndarray, u: int, q: np.ndarray, i: int, keep: float, p_step: float, q_step: float, lanes: int
+) -> None:
     """Shrink p[u] and q[i], and move each along the other."""
-    for lane in range(p.shape[1] // LANES):
+    for lane in range(lanes):
         x, y = load(p, u, lane * LANES), load(q, i, lane * LANES)
         store(p, u, lane * LANES, fma(splat(p_step), y, fma(splat(keep), x, splat(-0.0))))
         store(q, i, lane * LANES, fma(splat(q_step), x, fma(splat(keep), y, splat(-0.0))))
@@ -237,6 +240,7 @@ def _blend(left: np.ndarray, i: int, keep: float, scale: float, right: np.ndarra
 @kernel
 def _descend(
     cells: np.ndarray,
+    lanes: tuple,
     p: np.ndarray,
     q: np.ndarray,
     b_u: np.ndarray,
@@ -245,10 +249,15 @@ def _descend(
     keep: float,
 ) -> None:
     for at in range(len(cells)):
-        u, i = cells[at]["user"], cells[at]["item"]
-        step = rate * (cells[at]["value"] - b_u[u] - b_i[i] - dot(p, u, q, i))
+        u, i, soon = cells[at]["user"], cells[at]["item"], cells[min(at + 8, len(cells) - 1)]
+        products = splat(0)
+        for lane in range(len(lanes)):
+            prefetch(p, soon["user"], lane * LANES)
+            prefetch(q, soon["item"], lane * LANES)
+            products = fma(load(p, u, lane * LANES), load(q, i, lane * LANES), products)
+        step = rate * (cells[at]["value"] - b_u[u] - b_i[i] - total(products))
         b_u[u], b_i[i] = keep * b_u[u] + step, keep * b_i[i] + step
-        _step(p, u, q, i, keep, step, step)
+        _step(p, u, q, i, keep, step, step, len(lanes))
 
 
 @kernel
@@ -288,7 +297,7 @@ def _descend_by_user(
             i = rows.index[at]
             step = rate * (rows.value[at] - bias - b_i[i] - dot(p, u, q, i))
             bias, b_i[i] = keep * bias + step, keep * b_i[i] + step
-            _step(p, u, q, i, keep, step * pull, step)
+            _step(p, u, q, i, keep, step * pull, step, p.shape[1] // LANES)
             kept *= keep
         b_u[u] = bias
         _blend(before, 0, -kept / pull, one / pull, p, u)  # now the summed gradient of one part

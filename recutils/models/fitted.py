@@ -1,6 +1,6 @@
 """Everything above a model's scores: ids, fallback, clipping, seen items, ties and top-N lists."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -55,21 +55,25 @@ class Fitted:
         ids = self.train.users[self.train.user_counts > 0] if users is None else as_index(users).unique()
         codes = look_up(self.train.users, ids)
         barred = self._barred(candidates, where)
-        return self._list_frame(*self.top_codes(codes, n, lambda _: np.s_[:, barred]), codes, ids)
+        return self._list_frame(
+            *self.top_codes(codes, n, (lambda _: barred) if barred.any() else None), codes, ids
+        )
 
     def recommend_new(
         self, ratings: Mapping, n: int = 10, candidates: Any = None, where: Constraints | None = None
     ) -> pd.DataFrame:
         """Item, rank and score for a person who was not in the training data, from `{item: rating}`."""
         rated, values = self._profile(ratings)
-        hidden = np.concatenate([rated, self._barred(candidates, where)])
-        return self._one_list(self._settled(self.scorer.fold_in(rated, values)[None], _NEW_PERSON), hidden, n)
+        row = self._settled(self.scorer.fold_in(rated, values)[None], 0, _NEW_PERSON)
+        row[0, rated] = row[0, self._barred(candidates, where)] = -np.inf
+        return self._one_list(row, n)
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
         """The `n` items most like this one, as item, rank and score."""
         code = self._known_items([item])
         row = np.array(self.scorer.similar(int(code[0])), np.float32)[None]
-        return self._one_list(row, np.concatenate([code, np.flatnonzero(np.isnan(row))]), n)
+        row[0, code] = row[np.isnan(row)] = -np.inf
+        return self._one_list(row, n)
 
     def explain(self, user: Any, item: Any, n: int = 5) -> pd.DataFrame:
         """The `n` weightiest reasons for an item's score. `user` is an id, or a new `{item: rating}`."""
@@ -92,27 +96,31 @@ class Fitted:
             scores[silent] = self._fallback(users[silent], items[silent])
         return np.clip(scores, *self.train.scale), silent
 
-    def top_codes(self, users: np.ndarray, n: int, barred: Callable) -> tuple[np.ndarray, np.ndarray]:
-        """Top items and scores (-inf past a list's end). `barred(users)` indexes the cells to leave out."""
+    def top_codes(self, users: np.ndarray, n: int, barred: Callable | None) -> tuple[np.ndarray, np.ndarray]:
+        """Top items and scores (-inf past a list's end). `barred(users)` masks items, or users by items."""
         items, scores = self._empty_lists(len(users), n)
 
         def fill(start: int, stop: int) -> None:
-            rows = self.ranking_rows(users[start:stop])
-            rows[barred(users[start:stop])] = -np.inf
-            best_of_rows(rows, self._precedence, items[start:stop], scores[start:stop])
+            hidden = barred(users[start:stop]) if barred else None
+            for first, tile in self._ranking_tiles(users[start:stop]):
+                if hidden is not None:
+                    np.copyto(tile, -np.inf, where=hidden[..., first : first + tile.shape[1]])
+                best_of_rows(tile, first, self._precedence, items[start:stop], scores[start:stop])
 
-        self.scorer.in_user_blocks(fill, users)
+        self.scorer.in_user_blocks(fill, users, self.scorer.tile_users)
         return items, scores
 
     def ranking_rows(self, users: np.ndarray) -> np.ndarray:
         """Scores that order all items for these user codes, with -inf for seen items."""
+        return np.hstack([tile for _, tile in self._ranking_tiles(users)])
+
+    def _ranking_tiles(self, users: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         asked = self._asked(users, self.train.user_counts)
-        if asked.all():
-            return self._settled(self.scorer.rows(users), users)
-        rows = np.full((len(users), len(self.train.items)), np.nan, np.float32)
-        if asked.any():
-            rows[asked] = self.scorer.rows(users[asked])
-        return self._settled(rows, users)
+        # Someone known stands in for those whom the scorer cannot be asked about, and is then blanked.
+        for first, tile in self.scorer.tiles(
+            users if asked.all() else np.where(asked, users, self.train.user[0])
+        ):
+            yield first, self._settled(tile, first, users, ~asked)
 
     def _asked(self, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return self.scorer.scores_cold | ((codes >= 0) & (counts[codes] > 0))
@@ -129,12 +137,15 @@ class Fitted:
         of_user = np.append(self.train.user_means, np.nan)[users]
         return np.nan_to_num(np.where(np.isnan(of_item), of_user, of_item), nan=self.train.mean)
 
-    def _settled(self, rows: np.ndarray, users: np.ndarray) -> np.ndarray:
-        rows = np.require(rows, np.float32, ["C", "W"])
-        if not self.scorer.scores_cold:
-            rows[:, self.train.item_counts == 0] = np.nan
-        settle(rows, self._last_resort, users, self.train.by_user.indptr, self.train.by_user.indices)
-        return rows
+    def _settled(self, tile: np.ndarray, first: int, users: np.ndarray, blank: Any = slice(0)) -> np.ndarray:
+        tile, seen = np.require(tile, np.float32, ["C", "W"]), self.train.by_user
+        tile[blank] = np.nan
+        settle(tile, first, self._cold, self._last_resort, users, seen.indptr, seen.indices)
+        return tile
+
+    @cached_property
+    def _cold(self) -> np.ndarray:
+        return (self.train.item_counts == 0) & (not self.scorer.scores_cold)
 
     @cached_property
     def _last_resort(self) -> np.ndarray:
@@ -165,7 +176,7 @@ class Fitted:
         allowed = np.full(len(self.train.items), candidates is None)
         if candidates is not None:
             allowed[self._known_items(candidates)] = True
-        return np.flatnonzero(~(matching(item_attributes(self.train), where, allowed) if where else allowed))
+        return ~(matching(item_attributes(self.train), where, allowed) if where else allowed)
 
     def _empty_lists(self, count: int, n: int) -> tuple[np.ndarray, np.ndarray]:
         if not isinstance(n, int | np.integer) or n < 1:
@@ -174,10 +185,9 @@ class Fitted:
         require_memory(64 * shape[0] * shape[1], f"Listing {n:,} items for {count:,} users", "a smaller n")
         return np.zeros(shape, np.int32), np.full(shape, -np.inf, np.float32)
 
-    def _one_list(self, row: np.ndarray, hidden: np.ndarray, n: int) -> pd.DataFrame:
-        row[0, hidden] = -np.inf
+    def _one_list(self, row: np.ndarray, n: int) -> pd.DataFrame:
         items, scores = self._empty_lists(1, n)
-        best_of_rows(row, self._precedence, items, scores)
+        best_of_rows(row, 0, self._precedence, items, scores)
         return self._list_frame(items, scores, _NEW_PERSON, pd.Index([0])).drop(columns="user")
 
     def _list_frame(

@@ -69,6 +69,19 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """Start fetching the lanes at `array[row, column]` from memory, without waiting for them."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, flag = _address(context, builder, signature, args), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read; keep it near; data, not code
+
+    return types.void(array, types.intp, types.intp), emit
+
+
+@intrinsic
 def splat(_: Any, number: Any) -> Any:
     """The number in every lane."""
 

@@ -1,5 +1,6 @@
 """Scores that are products of user and item vectors."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from recutils.threads import fast_kernel, in_blocks
 class LowRank(Scorer):
     """`user_vectors[u] @ item_vectors[i]`, in float32. Any row past the last id serves code -1."""
 
+    tile_users = 256
+
     user_vectors: np.ndarray
     item_vectors: np.ndarray
 
@@ -24,6 +27,11 @@ class LowRank(Scorer):
 
     def rows(self, users: np.ndarray) -> np.ndarray:
         return self.scores_of(self.user_vectors[users])
+
+    def tiles(self, users: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        vectors, width = self.user_vectors[users], 2**18 // len(users)
+        for first in range(0, self.n_items, width):
+            yield first, vectors @ self._columns[:, first : first + width]
 
     def scores_of(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self._columns

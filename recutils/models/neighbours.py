@@ -39,10 +39,10 @@ class UserKNN(Model):
     """
 
     k: Count = 40
-    similarity: Similarity = "pearson"
+    similarity: Similarity = "centred-vector"
     centre: Centre = "mean"
-    shrinkage: Amount = 100
-    caution: Amount = 0.3
+    shrinkage: Amount = 0
+    caution: Amount = 0.1
     choose: Choice = "raters"
 
     def scorer(self, ratings: Ratings) -> Scorer:

@@ -263,18 +263,20 @@ def gaps_on_rows(by_item: Sparse, by_user: Sparse, raters: Sparse, people: int) 
     size = len(by_item.starts) - 1
     totals, terms = np.zeros((people, size), np.float32), np.zeros((people, size), np.float32)
     sums, met = _workspace(size)
-    gaps = np.empty(size, np.float32)
+    gaps, known = np.zeros(size, np.float32), np.zeros(size, np.float32)
     for item in range(size):
         if raters.starts[item] == raters.starts[item + 1]:
             continue
         count = _add_sums(by_item, item, by_user, sums, met)
-        for at in range(count):
-            gaps[at] = (sums[met[at], Y] - sums[met[at], X]) / sums[met[at], N]
+        for other in met[:count]:
+            gaps[other], known[other] = (sums[other, Y] - sums[other, X]) / sums[other, N], 1
         _clear(sums, met, count)
         for person in raters.index[raters.starts[item] : raters.starts[item + 1]]:
-            for at in range(count):
-                totals[person, met[at]] += gaps[at]
-                terms[person, met[at]] += 1
+            for other in range(size):
+                totals[person, other] += gaps[other]
+                terms[person, other] += known[other]
+        for other in met[:count]:
+            gaps[other] = known[other] = 0
     for person in range(people):
         for item in range(size):
             totals[person, item] /= terms[person, item]

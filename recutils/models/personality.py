@@ -72,6 +72,7 @@ def _diagnose(
     """The most probable level (or -1) for pairs sorted by user. `evidence` is log P(x | y) over uniform."""
     chance, best = np.exp(evidence), np.full(len(users), -1)
     weight, mass = np.empty(n_users), np.empty(len(evidence))
+    likelihood, ready, top = np.empty(n_users), np.full(n_users, -1), 0.0
     for pair in range(len(users)):
         user, item = users[pair], items[pair]
         if pair == 0 or user != users[pair - 1]:
@@ -82,13 +83,16 @@ def _diagnose(
                     weight[by_item.index[there]] += given[np.uint32(by_item.value[there])]
             if known:
                 weight[user] = -np.inf
-        raters = range(by_item.starts[item], by_item.starts[item + 1])
-        top = -np.inf
-        for at in raters:
-            top = max(top, weight[by_item.index[at]])
+            top = 0.0
+            for other in range(n_users):
+                top = max(top, weight[other])
         mass[:] = 0
-        for at in raters:
-            mass[np.uint32(by_item.value[at])] += np.exp(weight[by_item.index[at]] - top)
+        for at in range(by_item.starts[item], by_item.starts[item + 1]):
+            rater = by_item.index[at]
+            if ready[rater] != user:  # the floor keeps a distant rater's weight from vanishing
+                likelihood[rater] = 0 if known and rater == user else np.exp(max(weight[rater] - top, -700))
+                ready[rater] = user
+            mass[np.uint32(by_item.value[at])] += likelihood[rater]
         highest = 0.0
         for x in range(len(mass)):
             total = 0.0

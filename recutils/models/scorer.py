@@ -1,6 +1,6 @@
 """What a model's mathematics must provide: scores for codes, unclipped, with NaN for no opinion."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +15,8 @@ class Scorer:
 
     # Whether to ask about users and items with no training ratings. Ids outside the data have code -1.
     scores_cold: ClassVar[bool] = False
+
+    tile_users: ClassVar[int] = 0  # how many users suit `tiles`, if not as many as suit `rows`
 
     n_items: int  # set by `Model.fit`
 
@@ -35,6 +37,10 @@ class Scorer:
         items = np.arange(self.n_items, dtype=np.int32)
         return self.pairs(users.repeat(len(items)), np.tile(items, len(users))).reshape(len(users), -1)
 
+    def tiles(self, users: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """`rows` in runs of columns, each with its first item. Narrow tiles stay in the cache."""
+        yield 0, self.rows(users)
+
     def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         """Scores of all items for a new person who gave these ratings (to items in ascending order)."""
         raise NotApplicable("This model cannot score a new person without a refit.")
@@ -51,9 +57,9 @@ class Scorer:
         """The ends of a predictive interval for each (user, item)."""
         raise NotApplicable("This model gives no predictive interval. Use BayesianMF.")
 
-    def in_user_blocks(self, work: Callable[[int, int], T], users: np.ndarray) -> list[T]:
+    def in_user_blocks(self, work: Callable[[int, int], T], users: np.ndarray, block: int = 0) -> list[T]:
         """Run `work` on blocks of `users` whose rows of scores are small enough to stay in the cache."""
-        block = int(np.clip(2**20 // self.n_items, 64, 512))
+        block = block or int(np.clip(2**20 // self.n_items, 64, 512))
         if len(users) > block:
             self.rows(users[:1])  # builds whatever a scorer computes on first use, with every core
         return in_blocks(work, len(users), block, "scoring")

@@ -10,21 +10,33 @@ _CHUNK = 32
 
 @kernel
 def settle(
-    scores: np.ndarray, last_resort: np.ndarray, users: np.ndarray, starts: np.ndarray, seen: np.ndarray
+    scores: np.ndarray,
+    first: int,
+    cold: np.ndarray,
+    last_resort: np.ndarray,
+    users: np.ndarray,
+    starts: np.ndarray,
+    seen: np.ndarray,
 ) -> None:
-    """Put each item's `last_resort` score in place of NaN, and hide the items that each user has seen."""
+    """In a tile that begins at item `first`, replace NaN and `cold` items' scores, and hide seen items."""
+    width = scores.shape[1]
+    cold, last_resort = cold[first : first + width], last_resort[first : first + width]
     for row in range(len(scores)):
         line = scores[row]
-        for item in range(len(line)):
-            line[item] = line[item] if line[item] == line[item] else last_resort[item]
+        for item in range(width):
+            score, other = line[item], last_resort[item]
+            line[item] = other if (score != score) | cold[item] else score
         if users[row] >= 0:
-            for at in range(starts[users[row]], starts[users[row] + 1]):
-                line[seen[at]] = -np.inf
+            for item in seen[starts[users[row]] : starts[users[row] + 1]]:
+                if first <= item < first + width:
+                    line[item - first] = -np.inf
 
 
 @kernel
-def best_of_rows(scores: np.ndarray, precedence: np.ndarray, items: np.ndarray, best: np.ndarray) -> None:
-    """Fill `items` and `best` (which starts at -inf) with each row's top. Low `precedence` wins a tie."""
+def best_of_rows(
+    scores: np.ndarray, first: int, precedence: np.ndarray, items: np.ndarray, best: np.ndarray
+) -> None:
+    """Merge a tile into the top `items` and `best` scores (at first -inf). Low `precedence` wins ties."""
     last = items.shape[1] - 1
     for row in range(len(scores)):
         line, top, chosen = scores[row], best[row], items[row]
@@ -36,8 +48,8 @@ def best_of_rows(scores: np.ndarray, precedence: np.ndarray, items: np.ndarray, 
                     contenders |= line[np.uintp(start + step)] >= bar
                 if not contenders:
                     continue
-            for item in range(start, min(start + _CHUNK, len(line))):
-                score = line[np.uintp(item)]
+            for item in range(first + start, first + min(start + _CHUNK, len(line))):
+                score = line[np.uintp(item - first)]
                 if score < bar or (score == top[last] and precedence[item] > precedence[chosen[last]]):
                     continue
                 at = last

@@ -13,7 +13,9 @@ from recutils.models.baselines import Baseline
 from recutils.models.overlap import sparse
 from recutils.threads import in_blocks
 
-Similarity = Literal["pearson", "spearman", "cosine", "vector", "pearson-profile", "adjusted", "baseline"]
+Similarity = Literal[
+    "pearson", "spearman", "cosine", "vector", "pearson-profile", "centred-vector", "adjusted", "baseline"
+]
 Side = Literal["user", "item"]
 
 
@@ -46,7 +48,7 @@ def centring(ratings: Ratings, side: Side, name: str) -> Centring:
     if name == "adjusted":
         return Centring(ratings.item_means if side == "user" else ratings.user_means, np.inf)
     zeros = np.zeros(len(ratings.items if side == "user" else ratings.users))
-    return Centring(zeros, 0 if name in ("mean", "pearson-profile") else np.inf)
+    return Centring(zeros, 0 if name in ("mean", "pearson-profile", "centred-vector") else np.inf)
 
 
 class Similarities:
@@ -58,8 +60,8 @@ class Similarities:
         self.rows = self.prepared(own)
         self.columns = sparse(other if self.rows is own else self.rows.T.tocsr())
         squares = np.empty(0)
-        if kind == "vector":
-            squares = with_values(own, np.square(own.data, dtype=np.float64)).sum(axis=1)
+        if kind.endswith("vector"):
+            squares = with_values(own, np.square(self.rows.data, dtype=np.float64)).sum(axis=1)
         self.measure = overlap.Measure(
             kind in ("pearson", "spearman"), squares, float(shrinkage), own.shape[0]
         )

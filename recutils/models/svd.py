@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from recutils.data.ratings import Ratings
 from recutils.models.base import Count, Model
-from recutils.models.lanes import LANES, add, padded
+from recutils.models.lanes import LANES, fma, load, padded, splat, store
 from recutils.models.lowrank import LowRank
 from recutils.models.overlap import Sparse, sparse
 from recutils.models.scorer import Scorer
@@ -99,8 +99,16 @@ def times(matrix: csr_array, dense: np.ndarray) -> np.ndarray:
 @kernel
 def _multiply(rows: Sparse, dense: np.ndarray, product: np.ndarray, start: int, stop: int) -> None:
     for row in range(start, stop):
-        for at in range(rows.starts[row], rows.starts[row + 1]):
-            add(product, row, rows.value[at], dense, rows.index[at])
+        first, last = np.int64(rows.starts[row]), np.int64(rows.starts[row + 1])
+        for lane in range(0, dense.shape[1], LANES):
+            even = odd = splat(0)  # two sums, so that an addition need not wait for the one before
+            for at in range(np.uintp(first + 1), np.uintp(last), np.uintp(2)):
+                before = at - np.uintp(1)
+                even = fma(splat(rows.value[before]), load(dense, rows.index[before], lane), even)
+                odd = fma(splat(rows.value[at]), load(dense, rows.index[at], lane), odd)
+            if (last - first) % 2:
+                even = fma(splat(rows.value[last - 1]), load(dense, rows.index[last - 1], lane), even)
+            store(product, row, lane, fma(splat(1), even, odd))
 
 
 def right_vectors(forward: Product, backward: Product, shape: tuple[int, int], rank: int) -> np.ndarray:
@@ -123,21 +131,35 @@ def _top_eigenvectors(gram: Product, size: int, rank: int) -> np.ndarray:
     end, check = 0, 3 * rank + 4 * LANES
     while True:
         basis[end : end + LANES] = block.T
-        end += LANES
+        recent, end = max(0, end - LANES), end + LANES
         block = gram(block)
-        reduced[end - LANES : end, :end] = (inside := basis[:end] @ block).T
-        # A trace of noise supplies new directions once a matrix of low rank has run out of them.
-        block += (rng.random(block.shape, np.float32) - 0.5) * np.float32(
-            1e-6 * np.abs(reduced).max() / size**0.5 + 1e-20
-        )
-        block, outside = _orthonormal(block - basis[:end].T @ inside)
-        block = _orthonormal(block - basis[:end].T @ (basis[:end] @ block))[0]  # float32 needs a second pass
+        reduced[end - LANES : end, recent:end] = _take_out(basis[recent:end], block).T
+        rest, noise = block, np.float32(1e-5 * reduced.max() + 1e-20)
+        block, outside = _orthonormal(rest)
+        if np.abs(outside.diagonal()).min() < noise:  # a matrix of low rank has run out of directions
+            block, outside = _orthonormal(
+                rest + (rng.random(rest.shape, np.float32) - 0.5) * noise / size**0.5
+            )
+        _take_out(basis[:end], block)  # in exact arithmetic there would be nothing left to take
+        block = block @ np.linalg.inv(np.linalg.cholesky(block.T @ block)).T
         if end >= check or end + LANES > most:
             values, vectors = (part[..., -rank:] for part in np.linalg.eigh(reduced[:end, :end]))
             residuals = np.linalg.norm(outside @ vectors[-LANES:], axis=0)
             if end + LANES > most or (residuals <= 3e-3 * values + 1e-6 * values[-1]).all():
                 return _significant(values, basis[:end].T @ vectors.astype(np.float32))
             check = int(1.25 * end)
+
+
+def _take_out(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Remove from the block's columns what the basis's rows span, and return its coefficients."""
+    parts = in_blocks(lambda start, stop: basis[:, start:stop] @ block[start:stop], len(block), 2**12)
+    inside = np.sum(parts, axis=0)
+
+    def remove(start: int, stop: int) -> None:
+        block[start:stop] -= basis[:, start:stop].T @ inside
+
+    in_blocks(remove, len(block), 2**12)
+    return inside
 
 
 def _orthonormal(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

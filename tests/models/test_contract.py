@@ -14,7 +14,7 @@ import recutils as ru
 
 CLASSES = [one for one in vars(ru).values() if isinstance(one, type) and issubclass(one, ru.Model)]
 MODELS = [one() for one in CLASSES if one is not ru.Model] + [
-    ru.UserKNN(5, "spearman", "baseline", choose="first"),
+    ru.UserKNN(5, "spearman", "baseline", 100, choose="first"),
     ru.UserKNN(5, "vector", "none"),
     ru.ItemKNN(5, "adjusted", "mean"),
     ru.NNCosNgbr(5, centre="baseline", choose="raters"),

@@ -38,7 +38,7 @@ def test_an_epoch_of_blocks_is_plain_gradient_descent(planted):
         b_u[u] += 0.02 * (error - 0.1 * b_u[u])
         b_i[i] += 0.02 * (error - 0.1 * b_i[i])
         p[u], q[i] = p[u] + 0.02 * (error * q[i] - 0.1 * p[u]), q[i] + 0.02 * (error * p[u] - 0.1 * q[i])
-    descent._descend(cells, *state, *ru.BiasedMF(learning_rate=0.02, regularisation=0.1)._rates())
+    descent._descend(cells, (0, 0), *state, *ru.BiasedMF(learning_rate=0.02, regularisation=0.1)._rates())
     for ours, wanted in zip(state, (p, q, b_u, b_i), strict=True):
         np.testing.assert_allclose(ours, wanted, atol=1e-4)
 

@@ -54,7 +54,8 @@ def test_a_ranker_predicts_the_fallback_and_says_so(planted):
 def test_selection_equals_a_full_sort(values, n):
     scores, precedence = np.array([values], np.float32), np.random.default_rng(0).permutation(len(values))
     items, best = np.zeros((1, n), np.int32), np.full((1, n), -np.inf, np.float32)
-    best_of_rows(scores, precedence, items, best)
+    for first in range(0, len(values), 70):
+        best_of_rows(scores[:, first : first + 70].copy(), first, precedence, items, best)
     wanted = [item for item in np.lexsort((precedence, -scores[0]))[:n] if values[item] > -np.inf]
     assert items[best > -np.inf].tolist() == wanted
 

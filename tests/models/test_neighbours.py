@@ -13,7 +13,7 @@ import recutils as ru
 from recutils.models.overlap import move_least_to_front
 from recutils.models.similarity import Similarities
 
-KINDS = ["pearson", "spearman", "cosine", "vector", "pearson-profile", "adjusted"]
+KINDS = ["pearson", "spearman", "cosine", "vector", "pearson-profile", "centred-vector", "adjusted"]
 
 
 def random_matrix(seed, levels=None):
@@ -34,12 +34,12 @@ def all_scores(fitted):
 def similarity(matrix, a, b, kind):
     x, y = matrix[a], matrix[b]
     both = ~np.isnan(x + y)
-    if kind == "vector":
+    if kind in ("pearson-profile", "centred-vector"):
+        x, y = x - np.nanmean(x), y - np.nanmean(y)
+    if kind.endswith("vector"):
         return np.nansum(x * y) / np.sqrt(np.nansum(x * x) * np.nansum(y * y))
     if kind == "spearman":
         x, y = rankdata(x, nan_policy="omit"), rankdata(y, nan_policy="omit")
-    if kind == "pearson-profile":
-        x, y = x - np.nanmean(x), y - np.nanmean(y)
     if kind == "adjusted":
         x, y = x - np.nanmean(matrix, axis=0), y - np.nanmean(matrix, axis=0)
     x, y = x[both], y[both]

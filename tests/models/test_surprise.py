@@ -38,7 +38,7 @@ SGD = {"regularisation": 0.02, "init_sd": 0.1}
         (ru.Baseline(15, 10), lambda: surprise.BaselineOnly(verbose=False)),
         (ru.SlopeOne(), surprise.SlopeOne),
         # With every neighbour voting, the order of ties cannot matter.
-        (ru.UserKNN(2000, **PLAIN), lambda: knn(surprise.KNNWithMeans, "pearson", True, 2000)),
+        (ru.UserKNN(2000, "pearson", **PLAIN), lambda: knn(surprise.KNNWithMeans, "pearson", True, 2000)),
         (ru.UserKNN(2000, "cosine", "none", **PLAIN), lambda: knn(surprise.KNNBasic, "cosine", True, 2000)),
         (
             ru.ItemKNN(2000, "pearson", **PLAIN),
@@ -56,7 +56,7 @@ def test_the_same_predictions(ours, theirs, ua):
 @pytest.mark.parametrize(
     "ours, theirs, tolerance",
     [
-        (ru.UserKNN(**PLAIN), lambda: knn(surprise.KNNWithMeans, "pearson", True), 0.001),
+        (ru.UserKNN(40, "pearson", **PLAIN), lambda: knn(surprise.KNNWithMeans, "pearson", True), 0.001),
         (ru.ItemKNN(caution=0), lambda: knn(surprise.KNNBaseline, "pearson_baseline", False, **ALS), 0.003),
         (ru.BiasedMF(100, 20, 0.005, **SGD), lambda: surprise.SVD(random_state=0), 0.006),
         (ru.SVDpp(20, 20, 0.007, **SGD), lambda: surprise.SVDpp(random_state=0, cache_ratings=True), 0.006),
