@@ -4,6 +4,7 @@ A contender builds its library's own input from `Data` and returns the function 
 returns predictions for the test pairs, top-10 lists, or a function from users to rows of scores.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -74,12 +75,12 @@ def our_top_ten(data: Data) -> Callable:
 
 def our_fitness(data: Data) -> Callable:
     """One generation of 200 genomes, similarities included. `SHARE` turns it into one evaluation."""
-    from recutils.evaluation.evolution import score_genomes
-    from recutils.evaluation.samples import Sample
+    from recutils.evaluation.evolution import score_generation
 
     ratings = our_ratings(data)
     genomes = [{"sigT": n // 2, "P": n % 2, "N": 50 + n, "corrT": n / 1000} for n in range(200)]
-    return lambda: score_genomes([Sample(ratings, 0)], genomes) and None
+    seeds = itertools.count()  # a new sample each time, or its similarities would be reused
+    return lambda: score_generation(ratings, (next(seeds),), 10, genomes) and None
 
 
 def surprise(name: str, data: Data, every: int = 1, **settings: Any) -> Callable:

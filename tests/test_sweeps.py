@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import recutils as ru
+from recutils.evaluation.evolution import published_ga
 from recutils.sweeps import SCHEDULER, sweep
 
 # Workers cannot import this module, so their work is written as local functions, which pickle by value.
@@ -78,6 +79,21 @@ def test_a_cluster_gives_the_same_results_from_both_workers(planted, address):
         nested = sweep(lambda base, n: sweep(pow, base, range(n), "inner"), 2, [2, 3], "outer")
     assert nested == [[1, 2], [1, 2, 4]]
     assert processes() == {os.getpid()}
+
+
+def test_populations_restarts_and_folds_equal_the_local_ones(planted, address):
+    def results():
+        genes = {"sigT": (0, 50), "P": [0, 1], "N": (1, 100), "corrT": (0.0, 0.35)}
+        return [
+            published_ga(planted, genes, 60, 3, 10).history,
+            ru.tune(ru.BiasedMF(8), {"epochs": (1, 9)}, planted, population=4, generations=2).history,
+            ru.CoClustering(restarts=4).fit(planted).recommend(),
+            ru.compare([ru.ItemKNN(), ru.IALS()], planted),
+        ]
+
+    local = results()
+    with ru.cluster(address):
+        assert all(there.equals(here) for there, here in zip(results(), local, strict=True))
 
 
 def test_data_reaches_each_worker_once_and_is_freed(planted, dask, address, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,8 @@ class Download:
 
 
 def _cache() -> Path:
-    import pooch  # slow to import, and bundled data does not need it
+    with warnings.catch_warnings(action="ignore"):  # in Jupyter it complains of missing widgets
+        import pooch  # slow to import, and bundled data does not need it
 
     return Path(pooch.os_cache("recutils"))
 

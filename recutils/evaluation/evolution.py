@@ -1,7 +1,9 @@
 """Study 1's experiments: the published GA, and the audit of it."""
 
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,17 +30,36 @@ class Experiment:
         return {"similarity": "pearson", **self.genome, unused: "n/a", **self.scores}
 
 
-def _mean_fitness(samples: list[Sample], genomes: list[Genome]) -> list[float]:
-    return [float(np.mean([sample.fitness(genome) for sample in samples])) for genome in genomes]
-
-
-def score_genomes(samples: list[Sample], genomes: list[Genome]) -> list[float]:
+def _once_each(genomes: list[Genome], score: Callable[[list[Genome]], Any]) -> list[float]:
     distinct = {str(genome): genome for genome in genomes}
-    listed = list(distinct.values())
-    batches = [listed[start : start + 25] for start in range(0, len(listed), 25)]
-    scores = sweep(_mean_fitness, [sample.prepare(listed) for sample in samples], batches, "genomes")
-    known = dict(zip(distinct, np.concatenate(scores), strict=True))
+    known = dict(zip(distinct, score(list(distinct.values())), strict=True))
     return [known[str(genome)] for genome in genomes]
+
+
+def _mean_fitness(samples: list[Sample], genomes: list[Genome]) -> list[float]:
+    return _once_each(
+        genomes, lambda some: [np.mean([one.fitness(genome) for one in samples]) for genome in some]
+    )
+
+
+# Workers are sent the ratings once, and each draws a generation's sample once for all its batches.
+_latest_sample, _drawing = lru_cache(maxsize=1)(Sample), threading.Lock()
+
+
+def _score_batch(seed: tuple, fewest: int, ratings: Ratings, genomes: list[Genome]) -> list[float]:
+    with _drawing:
+        sample = _latest_sample(ratings, seed, fewest).prepare(genomes)
+    return [sample.fitness(genome) for genome in genomes]
+
+
+def score_generation(ratings: Ratings, seed: tuple, fewest: int, genomes: list[Genome]) -> list[float]:
+    """Each genome's fitness on the sample that `seed` draws."""
+
+    def score(some: list[Genome]) -> np.ndarray:
+        batches = [some[start : start + 25] for start in range(0, len(some), 25)]
+        return np.concatenate(sweep(partial(_score_batch, seed, fewest), ratings, batches, "genomes"))
+
+    return _once_each(genomes, score)
 
 
 def _final_samples(ratings: Ratings, fewest: int, runs: int, seed: int) -> list[Sample]:
@@ -72,14 +93,13 @@ def published_ga(
 ) -> Experiment:
     """Evolve on a new sample each generation, average the best ever seen, and score that afresh."""
 
-    def sample(generation: int) -> Sample:
-        return Sample(ratings, [seed, 0, generation], fewest)
+    def fitness(genomes: list[Genome], generation: int) -> list[float]:
+        return score_generation(ratings, (seed, 0, generation), fewest, genomes)
 
-    history = evolve(
-        lambda genomes, at: score_genomes([sample(at)], genomes), space, population, generations, seed
-    )
+    history = evolve(fitness, space, population, generations, seed)
+    _latest_sample.cache_clear()
     best = history.nsmallest(BEST_SET, "fitness")
-    samples = {generation: sample(generation) for generation in best["generation"].unique()}
+    samples = {at: Sample(ratings, (seed, 0, at), fewest) for at in best["generation"].unique()}
     as_found = pd.concat(samples[one["generation"]].rows(one) for one in best.to_dict("records"))
     genome = _average(best, space)
     fresh = _pooled(_final_samples(ratings, fewest, runs, seed), genome)
@@ -101,12 +121,12 @@ def _searches(
     ways = {
         "GA, a new sample each generation": (
             evolve,
-            lambda genomes, at: score_genomes([samples[at]], genomes),
+            lambda genomes, at: _mean_fitness([samples[at]], genomes),
         ),
-        "GA, fixed samples": (evolve, lambda genomes, _: score_genomes(samples[:5], genomes)),
+        "GA, fixed samples": (evolve, lambda genomes, _: _mean_fitness(samples[:5], genomes)),
         "random search, fixed samples": (
             random_search,
-            lambda genomes, _: score_genomes(samples[:5], genomes),
+            lambda genomes, _: _mean_fitness(samples[:5], genomes),
         ),
     }
     results = {}
