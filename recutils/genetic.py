@@ -69,5 +69,5 @@ def _draw(gene: Any, rng: np.random.Generator) -> Any:
     if isinstance(gene, list):
         return gene[rng.integers(len(gene))]
     low, high = gene
-    whole = isinstance(low, int) and isinstance(high, int)
+    whole = isinstance(low, int | np.integer) and isinstance(high, int | np.integer)
     return int(rng.integers(low, high + 1)) if whole else float(rng.uniform(low, high))

@@ -1,5 +1,6 @@
 """What attribute tables mean: numbers, `|`-separated tags, and constraints on them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +22,16 @@ def item_attributes(ratings: Ratings) -> pd.DataFrame:
 
 def _labels(column: pd.Series) -> pd.Series:
     """One row for each label of each row, indexed by row number."""
-    labels = column.reset_index(drop=True).dropna().astype(str).str.split("|").explode().str.strip()
+    labels = (
+        column.astype(object)
+        .reset_index(drop=True)
+        .explode()
+        .dropna()
+        .astype(str)
+        .str.split("|")
+        .explode()
+        .str.strip()
+    )
     return labels[labels != ""]
 
 
@@ -29,20 +39,25 @@ def _bands(column: pd.Series, count: int = 8) -> pd.Series:
     """Numbers as labels: each value if there are few, or else bands of about equal size."""
     numbers = column.reset_index(drop=True).dropna()
     if numbers.nunique() <= count:
-        return numbers.map("{:g}".format)
+        return numbers.map("{:.10g}".format)
     bands = numbers.groupby(pd.qcut(numbers, count, labels=False, duplicates="drop"))
-    return bands.transform("min").map("{:g}".format) + " to " + bands.transform("max").map("{:g}".format)
+    return (
+        bands.transform("min").map("{:.10g}".format) + " to " + bands.transform("max").map("{:.10g}".format)
+    )
 
 
 def tags(attributes: pd.DataFrame) -> tuple[csr_array, pd.MultiIndex]:
     """A 0/1 matrix of rows by tags, and each tag's (column, label).
 
-    Titles are names, not descriptions. Long text gives its words. A tag that one row alone carries
+    Titles are names, not descriptions. Numbers give bands, unless the column is named as an id or code.
+    Long text gives its words. A tag that one row alone carries
     links nothing, and is dropped.
     """
     found = []
     for name, column in attributes.drop(columns="title", errors="ignore").dropna(axis=1, how="all").items():
-        labels = _bands(column) if pd.api.types.is_numeric_dtype(column) else _labels(column)
+        is_code = re.search(r"(?:^|[ _-])(?i:id|code)$|[a-z]I[Dd]$", str(name))
+        quantity = pd.api.types.is_numeric_dtype(column) and not is_code
+        labels = _bands(column) if quantity else _labels(column)
         if labels.str.count(" ").median() > 4:
             labels = labels.str.lower().str.findall(r"\w{3,}").explode().dropna()
         found.append(pd.DataFrame({"row": labels.index, "column": name, "label": labels.to_numpy()}))
@@ -59,18 +74,20 @@ def meets(attributes: pd.DataFrame, name: str, wanted: Any) -> np.ndarray:
     if name not in attributes:
         raise ValueError(f"The items have no attribute {name!r}; they have {list(attributes.columns)}.")
     column = attributes[name]
-    choices = list(wanted) if isinstance(wanted, list | tuple | set | range) else [wanted]
-    if not pd.api.types.is_numeric_dtype(column):
-        labels = _labels(column).str.casefold()
-        found = labels.index[labels.isin([str(choice).casefold() for choice in choices])]
-        return np.isin(np.arange(len(column)), found)
-    numbers = column.to_numpy(np.float64, na_value=np.nan)
-    if isinstance(wanted, tuple) and len(wanted) == 2:
+    numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    numeric = (np.isnan(numbers) == column.isna().to_numpy()).all()
+    if isinstance(wanted, tuple) and len(wanted) == 2 and not all(isinstance(end, str) for end in wanted):
+        if not numeric:
+            raise ValueError(f"A (low, high) range needs numbers, and {name!r} holds other values.")
         low, high = wanted
         return (numbers >= (-np.inf if low is None else low)) & (
             numbers <= (np.inf if high is None else high)
         )
-    return np.isin(numbers, np.array(choices, np.float64))
+    choices = pd.Series(list(wanted) if pd.api.types.is_list_like(wanted) else [wanted], dtype=object)
+    if pd.api.types.is_numeric_dtype(column):
+        return np.isin(numbers, choices.to_numpy(np.float64))
+    labels = _labels(column).str.casefold()
+    return np.isin(np.arange(len(column)), labels.index[labels.isin(choices.astype(str).str.casefold())])
 
 
 def matching(attributes: pd.DataFrame, where: Constraints, among: np.ndarray | None = None) -> np.ndarray:

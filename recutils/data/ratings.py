@@ -89,6 +89,19 @@ class Ratings:
         time = None if self.time is None else self.time[rows]
         return replace(self, user=self.user[rows], item=self.item[rows], value=self.value[rows], time=time)
 
+    def compacted(self) -> Self:
+        """Without the ids that have no rating here. Codes change, so compact before splitting."""
+        users, items = self.user_counts > 0, self.item_counts > 0
+        return replace(
+            self,
+            users=self.users[users],
+            items=self.items[items],
+            user=(np.cumsum(users, dtype=np.int32) - 1)[self.user],
+            item=(np.cumsum(items, dtype=np.int32) - 1)[self.item],
+            user_attributes=None if self.user_attributes is None else self.user_attributes[users],
+            item_attributes=None if self.item_attributes is None else self.item_attributes[items],
+        )
+
     def with_values(self, value: np.ndarray) -> Self:
         """The same pairs and scale with other values, which may lie outside the scale (as noisy ones do)."""
         return replace(self, value=np.array(value, np.float64), declared_scale=self.scale)
@@ -139,11 +152,13 @@ class Ratings:
         if self.threshold is not None:
             return self.threshold
         quarter = self.scale[1] - self.star
-        return (
-            quarter
-            if self.declared_scale
-            else min(quarter, float(np.quantile(self.value, 0.9, method="higher")))
-        )
+        return quarter if self.declared_scale else min(quarter, self.top_tenth)
+
+    @cached_property
+    def top_tenth(self) -> float:
+        """Where the best tenth of the ratings begins; never at the lowest rating, unless all are alike."""
+        tenth, higher = np.quantile(self.value, 0.9, method="higher"), self.value > self.value.min()
+        return float(max(tenth, self.value[higher].min()) if higher.any() else tenth)
 
     @cached_property
     def by_user(self) -> csr_array:
@@ -207,6 +222,10 @@ class Ratings:
         users, items = np.count_nonzero(self.user_counts), np.count_nonzero(self.item_counts)
         low, high = self.scale
         return f"{len(self):,} ratings from {low:g} to {high:g}, by {users:,} users of {items:,} items"
+
+
+def as_ratings(data: Ratings | pd.DataFrame) -> Ratings:
+    return Ratings.from_frame(data) if isinstance(data, pd.DataFrame) else data
 
 
 def _means(codes: np.ndarray, value: np.ndarray, counts: np.ndarray) -> np.ndarray:

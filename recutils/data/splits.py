@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from recutils.data.ratings import Ratings
+from recutils.data.ratings import Ratings, as_ratings
 from recutils.errors import DataError, NotApplicable
 
 
@@ -17,12 +18,26 @@ class Split(NamedTuple):
     @classmethod
     def of(cls, train: Ratings, test: Ratings) -> "Split":
         """Join a training and a test set that were read separately. Attach attributes afterwards."""
-        frame = pd.concat([half.to_frame()[["user", "item", "rating"]] for half in (train, test)])
+        frame = pd.concat([train.to_frame(), test.to_frame()], join="inner")
         with warnings.catch_warnings(action="ignore"):
             both = Ratings.from_frame(frame, train.declared_scale, train.source)
-        if shared := len(frame) - len(both):
-            raise DataError(f"{shared:,} user and item pairs are in both the training and the test set.")
+        _refuse_shared(len(frame) - len(both))
         return hold_out(both, np.arange(len(both)) >= len(train))
+
+    def check(self) -> None:
+        """Refuse halves whose codes mean different ids, or that share a rating."""
+        train, test = self
+        if not (train.users.equals(test.users) and train.items.equals(test.items)):
+            raise DataError("The halves of a split must share their ids. Make it with Split.of(train, test).")
+        rated = csr_array(
+            (np.ones(len(train), bool), train.by_user.indices, train.by_user.indptr), train.shape
+        )
+        _refuse_shared(int(rated[test.user, test.item].sum()))
+
+
+def _refuse_shared(pairs: int) -> None:
+    if pairs:
+        raise DataError(f"{pairs:,} user and item pairs are in both the training and the test set.")
 
 
 def hold_out(ratings: Ratings, held: np.ndarray) -> Split:
@@ -38,8 +53,9 @@ def _test_size(ratings: Ratings, share: float) -> int:
     return max(1, round(share * len(ratings)))
 
 
-def random_split(ratings: Ratings, test: float = 0.1, seed: int = 0) -> Split:
+def random_split(ratings: Ratings | pd.DataFrame, test: float = 0.1, seed: int = 0) -> Split:
     """Hold out a share of all ratings."""
+    ratings = as_ratings(ratings)
     held = np.zeros(len(ratings), bool)
     held[np.random.default_rng(seed).choice(len(ratings), _test_size(ratings, test), replace=False)] = True
     return hold_out(ratings, held)
@@ -54,13 +70,14 @@ def shuffled_places(ratings: Ratings, rng: np.random.Generator) -> np.ndarray:
     return places
 
 
-def per_user_split(ratings: Ratings, test: float = 0.1, seed: int = 0) -> Split:
+def per_user_split(ratings: Ratings | pd.DataFrame, test: float = 0.1, seed: int = 0) -> Split:
     """Hold out a share of each user's ratings (`test` under 1, rounded) or a number of them (1 or more).
 
     A user who would have nothing left to train on is not tested.
     """
     if test <= 0 or (test > 1 and test != int(test)):
         raise ValueError(f"test must be a share under 1 or a whole number of ratings, not {test}.")
+    ratings = as_ratings(ratings)
     counts = ratings.user_counts
     quota = np.floor(counts * test + 0.5) if test < 1 else np.full(len(counts), test)
     quota[quota >= counts] = 0
@@ -70,18 +87,20 @@ def per_user_split(ratings: Ratings, test: float = 0.1, seed: int = 0) -> Split:
     return hold_out(ratings, shuffled_places(ratings, np.random.default_rng(seed)) < quota[ratings.user])
 
 
-def time_split(ratings: Ratings, test: float = 0.1) -> Split:
+def time_split(ratings: Ratings | pd.DataFrame, test: float = 0.1) -> Split:
     """Hold out the latest share of ratings. Ratings made at the same moment stay on the same side."""
+    ratings = as_ratings(ratings)
     if ratings.time is None or pd.isna(ratings.time).any():
         raise NotApplicable("A time-ordered split needs a timestamp on every rating.")
     last_trained = np.sort(ratings.time)[max(0, len(ratings) - _test_size(ratings, test) - 1)]
     return hold_out(ratings, ratings.time > last_trained)
 
 
-def k_folds(ratings: Ratings, folds: int = 5, seed: int = 0) -> list[Split]:
+def k_folds(ratings: Ratings | pd.DataFrame, folds: int = 5, seed: int = 0) -> list[Split]:
     """Splits in which every rating is tested exactly once."""
     if folds < 2:
         raise ValueError(f"Cross-validation needs at least 2 folds, not {folds}.")
+    ratings = as_ratings(ratings)
     fold = np.random.default_rng(seed).permutation(len(ratings)) % folds
     return [hold_out(ratings, fold == number) for number in range(folds)]
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -14,7 +14,7 @@ from recutils.data.splits import Split, hold_out, shuffled_places
 from recutils.errors import NotApplicable
 from recutils.evaluation.intervals import Estimate, ratio
 from recutils.evaluation.metrics import list_metrics, list_rows
-from recutils.evaluation.scoring import estimates_frame, relevant, top_lists
+from recutils.evaluation.scoring import estimates_frame, places, relevant, top_lists
 from recutils.evaluation.topn import short_head
 from recutils.models.base import Model
 from recutils.models.baselines import TopPop
@@ -48,13 +48,12 @@ class Contest:
         self.requirements = cast(Simulated, KnowledgeBased().fit(self.train).scorer)
         self.fitted = {name: model.fit(self.train) for name, model in models.items()}
 
-    def _lists(self, users: pd.Series, shelf: np.ndarray | None = None) -> dict[str, pd.DataFrame]:
+    def _each(self, work: Callable, shelf: np.ndarray | None = None) -> dict[str, pd.DataFrame]:
+        """`work(fitted, barred=...)` for every approach, with only the `shelf` on offer."""
         off = np.zeros(len(self.train.items), bool) if shelf is None else ~shelf
-        lists = {name: top_lists(one, users, self.k, lambda _: off) for name, one in self.fitted.items()}
-        filtered = top_lists(
-            self.fitted["collaborative"], users, self.k, lambda some: off | self._breaking(some)
-        )
-        return {**lists, FILTERED: filtered}
+        results = {name: work(one, barred=lambda _: off) for name, one in self.fitted.items()}
+        filtered = work(self.fitted["collaborative"], barred=lambda users: off | self._breaking(users))
+        return {**results, FILTERED: filtered}
 
     def _breaking(self, users: np.ndarray) -> np.ndarray:
         return self.requirements.rows(users) < 0
@@ -67,20 +66,22 @@ class Contest:
         return relevant(self.train, self.test)
 
     @cached_property
-    def lists(self) -> dict[str, pd.DataFrame]:
-        return self._lists(self.truth["user"])
+    def places(self) -> dict[str, pd.DataFrame]:
+        return self._each(partial(places, truth=self.truth))
 
     def precision(self, counted: np.ndarray | None = None) -> dict[str, Estimate]:
         """Precision@k, counting only some rows of the truth as relevant."""
-        return self._precision(self.lists, self.truth if counted is None else self.truth[counted])
+        return self._precision(self.places, self.truth if counted is None else self.truth[counted])
 
     def precision_on_shelf(self, shelf: np.ndarray) -> dict[str, Estimate]:
         """Precision@k when only the items of this mask are on offer."""
         truth = relevant(self.train, self.test.subset(shelf[self.test.item]))
-        return self._precision(self._lists(truth["user"], shelf), truth)
+        return self._precision(self._each(partial(places, truth=truth), shelf), truth)
 
-    def _precision(self, lists: dict[str, pd.DataFrame], truth: pd.DataFrame) -> dict[str, Estimate]:
-        return {name: list_metrics(list_rows(one, truth, self.k))["precision"] for name, one in lists.items()}
+    def _precision(self, ranked: dict[str, pd.DataFrame], truth: pd.DataFrame) -> dict[str, Estimate]:
+        return {
+            name: list_metrics(list_rows(one, truth, self.k))["precision"] for name, one in ranked.items()
+        }
 
     def conditions(self, ratings: Ratings, few: int = 3, seed: int = 0) -> pd.DataFrame:
         """Precision@k of each approach (columns) under five conditions (rows)."""
@@ -121,7 +122,7 @@ class Contest:
         """Each approach's lists: their share of popular items, their variety, and broken constraints."""
         head, vectors = short_head(self.train), Profiles(self.train).vectors
         rows = {}
-        for name, lists in self.lists.items():
+        for name, lists in self._each(partial(top_lists, users=self.truth["user"], k=self.k)).items():
             row, users = pd.factorize(lists["user"])
             members = csr_array((np.ones(len(lists)), (row, lists["item"])), (len(users), len(head)))
             # The sum of the cosines between a list's items is |their sum|^2 less their own squares.

@@ -30,7 +30,7 @@ def standings(scores: pd.Series) -> pd.Series:
 
 def compare(
     models: Iterable[Model] | Mapping[str, Model],
-    data: Ratings | Splits,
+    data: Ratings | pd.DataFrame | Splits,
     k: int | None = 10,
     folds: int = 5,
     seed: int = 0,
@@ -40,12 +40,11 @@ def compare(
     `data` is ratings to cross-validate on, or splits of them. `k=None` leaves out the metrics of lists.
     """
     named = models if isinstance(models, Mapping) else {model.label: model for model in models}
-    splits = k_folds(data, folds, seed) if isinstance(data, Ratings) else as_list(data)
-    for train, test in splits:
-        if not (train.users.equals(test.users) and train.items.equals(test.items)):
-            raise ValueError(
-                "The halves of a split must share their ids. Make it with Split.of(train, test)."
-            )
+    if not named:
+        raise ValueError("There are no models to compare.")
+    splits = k_folds(data, folds, seed) if isinstance(data, Ratings | pd.DataFrame) else as_list(data)
+    for split in splits:
+        split.check()
     table = rating_errors(named, splits) if k is None else all_metrics(named, splits, k)
     places = {
         metric: standings(table[metric])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recutils.data.ids import encode
-from recutils.data.ratings import Ratings
+from recutils.data.ratings import Ratings, as_ratings
 from recutils.data.splits import Split, per_user_split
 from recutils.errors import DataError, NotApplicable
 from recutils.evaluation.approaches import COLLABORATIVE, Contest, three_approaches
@@ -35,9 +35,10 @@ class Evaluator:
         predictions_df: pd.DataFrame | None = None,
         threshold: float | None = None,
     ) -> None:
-        ratings = ratings_df if isinstance(ratings_df, Ratings) else Ratings.from_frame(ratings_df)
+        ratings = as_ratings(ratings_df)
         low, high = ratings.scale
-        if threshold is None and ratings.declared_scale is None and low >= 0 and 1 < high <= 5:
+        stars = low >= 0.5 and 4 <= high <= 5 and not (ratings.value % 0.5).any()
+        if threshold is None and ratings.declared_scale is None and stars:
             threshold = 4  # a small test set need not span its scale
         self.ratings = ratings if threshold is None else replace(ratings, threshold=threshold)
         self.predictions, self.threshold = predictions_df, self.ratings.liked

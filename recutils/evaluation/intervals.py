@@ -84,8 +84,16 @@ def _groups(users: Any) -> np.ndarray:
     return (pd.util.hash_array(np.asarray(users)) % GROUPS).astype(np.int32)
 
 
+def _widening(count: int) -> float:
+    """A resample of few things spreads too little. This makes it as wide as Student's interval."""
+    return np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.975) / 1.96
+
+
 def _estimate(samples: np.ndarray, groups: np.ndarray) -> Estimate:
-    return Estimate(samples) if np.count_nonzero(np.bincount(groups)) >= FEWEST_USERS else exact(samples[0])
+    count = int(np.count_nonzero(np.bincount(groups)))
+    if count < FEWEST_USERS:
+        return exact(samples[0])
+    return Estimate(samples[0] + _widening(count) * (samples - samples[0]))
 
 
 def ratio(users: Any, top: Any, bottom: Any = 1.0) -> Estimate:
@@ -118,9 +126,8 @@ def over_runs(estimates: Iterable[Estimate]) -> Estimate:
     samples = np.array([estimate.samples for estimate in estimates])
     picks = np.random.default_rng(0).integers(len(samples), size=samples.shape)
     picks[:, 0] = np.arange(len(samples))
-    mean, runs = samples.mean(axis=0), max(len(samples), 2)
-    widening = np.sqrt(runs / (runs - 1)) * stdtrit(runs - 1, 0.975) / 1.96  # Student's, as runs are few
-    return Estimate(mean + widening * (np.take_along_axis(samples, picks, axis=0).mean(axis=0) - mean))
+    mean, resampled = samples.mean(axis=0), np.take_along_axis(samples, picks, axis=0).mean(axis=0)
+    return Estimate(mean + _widening(max(len(samples), 2)) * (resampled - mean))
 
 
 def weakest(margins: Iterable[Estimate]) -> Estimate:

@@ -16,7 +16,7 @@ from recutils.threads import kernel
 
 def error_metrics(users: Any, errors: Any) -> dict[str, Estimate]:
     return {
-        "RMSE": Estimate(np.sqrt(ratio(users, np.square(errors)).samples)),
+        "RMSE": Estimate(np.sqrt(ratio(users, np.square(errors)).samples.clip(0))),
         "MAE": ratio(users, np.abs(errors)),
     }
 
@@ -78,7 +78,7 @@ def list_rows(lists: pd.DataFrame, truth: pd.DataFrame, k: int) -> pd.DataFrame:
 def list_metrics(rows: pd.DataFrame) -> dict[str, Estimate]:
     """Means over users of `list_rows`, and F1 as the harmonic mean of precision and recall."""
     means = {name: ratio(rows["user"], rows[name]) for name in rows.columns.drop("user")}
-    p, r = means["precision"].samples, means["recall"].samples
+    p, r = means["precision"].samples.clip(0), means["recall"].samples.clip(0)
     return {**means, "F1": Estimate(2 * p * r / np.maximum(p + r, 1e-300))}
 
 

@@ -11,11 +11,11 @@ import pandas as pd
 from recutils.data.ratings import Ratings
 from recutils.data.splits import Split, random_split, sample_users
 from recutils.errors import NotApplicable
-from recutils.evaluation.intervals import Estimate, exact, ratio
+from recutils.evaluation.intervals import Estimate, combine, exact, ratio
 from recutils.evaluation.metrics import coverage, error_metrics, list_metrics, list_rows
 from recutils.models.base import Model
 from recutils.models.fitted import Fitted
-from recutils.models.selection import NO_OPINION
+from recutils.models.selection import NO_OPINION, places_in_rows
 from recutils.sweeps import sweep
 
 Models = Mapping[Any, Model]
@@ -24,7 +24,7 @@ Parts = dict[str, pd.DataFrame]
 
 
 def as_list(splits: Splits) -> list[Split]:
-    return [splits] if isinstance(splits, Split) else list(splits)
+    return [Split(*splits)] if isinstance(splits[0], Ratings) else list(splits)  # type: ignore[arg-type]
 
 
 def _attempt(measure: Callable, splits: list[Split], task: tuple[Model, int]) -> Parts | str:
@@ -41,7 +41,8 @@ def score_table(
     measure: Callable[[Fitted, Ratings], Parts],
     summary: Callable[..., dict[Any, Estimate]],
 ) -> pd.DataFrame:
-    """`measure` gives frames of rows for a fitted model and a test set; `summary` gets them pooled.
+    """`measure` gives frames of rows for a fitted model and a test set; `summary` gets them pooled,
+    indexed by split.
 
     A model that cannot apply gets an empty row, and a warning gives the reason.
     """
@@ -56,7 +57,14 @@ def score_table(
             skipped.setdefault(refusals[0], {})[type(model).__name__] = None
             rows.append({})
         else:
-            rows.append(summary(**{name: pd.concat(part[name] for part in parts) for name in parts[0]}))
+            rows.append(
+                summary(
+                    **{
+                        name: pd.concat([part[name] for part in parts], keys=range(len(parts)))
+                        for name in parts[0]
+                    }
+                )
+            )
     if not any(rows):
         raise NotApplicable(" ".join(skipped))
     for reason, kinds in skipped.items():
@@ -73,6 +81,8 @@ def estimates_frame(rows: Mapping[Any, Mapping[Any, Estimate]]) -> pd.DataFrame:
 
 def error_rows(fitted: Fitted, test: Ratings) -> Parts:
     """A row for each test rating: user (a code), error, and whether the fallback stood in."""
+    if not fitted.predicts_ratings:
+        raise NotApplicable("It ranks items, and predicts no ratings.")
     prediction, fallback = fitted.predict_codes(test.user, test.item)
     return {
         "errors": pd.DataFrame({"user": test.user, "error": prediction - test.value, "fallback": fallback})
@@ -101,16 +111,34 @@ def top_lists(fitted: Fitted, users: Iterable[int], k: int, barred: Callable | N
     codes = np.unique(np.array(users, np.int32))
     items, scores = fitted.top_codes(codes, k, barred)
     listed = scores > -np.inf
-    row, place = np.nonzero(listed)
-    columns = {"user": codes[row], "item": items[listed], "above": place, "ties": 0}
-    return pd.DataFrame({**columns, "fallback": scores[listed] <= NO_OPINION})
+    row = np.nonzero(listed)[0]
+    return pd.DataFrame({"user": codes[row], "item": items[listed], "fallback": scores[listed] <= NO_OPINION})
+
+
+def places(fitted: Fitted, truth: pd.DataFrame, barred: Callable | None = None) -> pd.DataFrame:
+    """The pairs of `truth`, each with how many unseen items score above it and how many tie with it."""
+    truth = truth.sort_values("user")
+    users, row = np.unique(truth["user"].to_numpy(np.int32), return_inverse=True)
+    counts = np.zeros((len(truth), 2))
+
+    def count(start: int, stop: int) -> None:
+        here, scores = slice(*np.searchsorted(row, [start, stop])), fitted.ranking_rows(users[start:stop])
+        if barred:
+            np.copyto(scores, -np.inf, where=barred(users[start:stop]))
+        rows = (row[here] - start).astype(np.int32)
+        targets = scores[rows, truth["item"].to_numpy()[here]]
+        found = places_in_rows(scores, rows, targets, np.empty((len(rows), 0)))
+        counts[here] = np.where(targets[:, None] > -np.inf, found[:, :2] - [0, 1], np.nan)
+
+    fitted.scorer.in_user_blocks(count, users)
+    return truth.assign(above=counts[:, 0], ties=counts[:, 1])
 
 
 def _both_rows(k: int, fitted: Fitted, test: Ratings) -> Parts:
     truth = relevant(fitted.train, test)
     lists = top_lists(fitted, truth["user"], k)
     errors = error_rows(fitted, test) if fitted.predicts_ratings else {}
-    return {**errors, "lists": lists, "users": list_rows(lists, truth, k)}
+    return {**errors, "lists": lists, "users": list_rows(places(fitted, truth), truth, k)}
 
 
 def _both_summary(
@@ -118,7 +146,7 @@ def _both_summary(
 ) -> dict[str, Estimate]:
     of_ratings = {} if errors is None else error_summary(errors)
     of_lists = {
-        "coverage": coverage(lists, catalogue),
+        "coverage": combine(np.mean, (coverage(one, catalogue) for _, one in lists.groupby(level=0))),
         "list fallback": ratio(lists["user"], lists["fallback"]),
     }
     return {**of_ratings, **list_metrics(users), **of_lists}

@@ -12,8 +12,7 @@ from recutils.evaluation.intervals import Estimate, ratio
 from recutils.evaluation.metrics import discounted_gain, hit_chance, sampled_hit_chance
 from recutils.evaluation.scoring import Models, Parts, Splits, error_rows, error_summary, score_table
 from recutils.models.fitted import Fitted
-from recutils.models.selection import NO_OPINION
-from recutils.threads import kernel
+from recutils.models.selection import NO_OPINION, places_in_rows
 
 MOST_USERS = 5000  # ranked in one probe
 CUTOFFS = range(1, 21)
@@ -32,7 +31,7 @@ def probe_rows(fitted: Fitted, probe: Ratings, candidates: int = 1000, seed: int
 
     The cases are the probe's top ratings: the highest level, or the top tenth of a finer scale.
     """
-    top = np.quantile(fitted.train.value, 0.9, method="higher")
+    top = fitted.train.top_tenth
     cases = sample_users(probe.subset(probe.value >= top), MOST_USERS, seed).by_user
     users = np.flatnonzero(np.diff(cases.indptr)).astype(np.int32)
     if len(users) == 0:
@@ -43,31 +42,12 @@ def probe_rows(fitted: Fitted, probe: Ratings, candidates: int = 1000, seed: int
         targets, probed = scores[block.row, block.col], probe.by_user[users[start:stop]].tocoo()
         scores[probed.row, probed.col] = -np.inf
         luck = np.random.default_rng([seed, start]).random((block.nnz, candidates))  # alike for every model
-        return np.column_stack([_places(scores, block.row, targets, luck), targets <= NO_OPINION])
+        return np.column_stack([places_in_rows(scores, block.row, targets, luck), targets <= NO_OPINION])
 
     names = ["above", "ties", "sampled_above", "sampled_ties", "pool", "fallback"]
     rows = pd.DataFrame(np.concatenate(fitted.scorer.in_user_blocks(places, users)), columns=names)
     rows = rows.assign(user=cases.tocoo().row, tail=~short_head(fitted.train)[cases.indices])
     return {"cases": rows, **(error_rows(fitted, probe) if fitted.predicts_ratings else {})}
-
-
-@kernel
-def _places(scores: np.ndarray, rows: np.ndarray, targets: np.ndarray, luck: np.ndarray) -> np.ndarray:
-    places, pool = np.zeros((len(rows), 5), np.int64), np.empty(scores.shape[1], np.float32)
-    for case in range(len(rows)):
-        size, above, ties = 0, 0, 0
-        for score in scores[rows[case]]:
-            pool[size] = score
-            size += score > -np.inf
-            above += score > targets[case]
-            ties += (score == targets[case]) & (score > -np.inf)
-        places[case, 0], places[case, 1], places[case, 4] = above, ties, size
-        for draw in range(min(luck.shape[1], size)):  # without replacement
-            pick = draw + int(luck[case, draw] * (size - draw))
-            places[case, 2] += pool[pick] > targets[case]
-            places[case, 3] += pool[pick] == targets[case]
-            pool[pick] = pool[draw]
-    return places
 
 
 def _summary(

@@ -8,9 +8,10 @@ from numbers import Integral, Real
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
 
+import numpy as np
 import pandas as pd
 
-from recutils.data.ratings import Ratings
+from recutils.data.ratings import Ratings, as_ratings
 from recutils.errors import DataError
 from recutils.models.fitted import Fitted
 from recutils.models.scorer import Scorer
@@ -31,6 +32,8 @@ class Model(ABC):
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
+            if isinstance(value, np.generic):  # a small NumPy integer would overflow in sizes
+                object.__setattr__(self, field.name, value := value.item())
             if wanted := _unmet(_hints(type(self))[field.name], value):
                 raise ValueError(f"{type(self).__name__}: {field.name} must be {wanted}, not {value!r}.")
 
@@ -39,7 +42,7 @@ class Model(ABC):
         """Learn from the ratings."""
 
     def fit(self, ratings: Ratings | pd.DataFrame) -> Fitted:
-        ratings = Ratings.from_frame(ratings) if isinstance(ratings, pd.DataFrame) else ratings
+        ratings = as_ratings(ratings)
         if len(ratings) == 0:
             raise DataError("There are no ratings to fit.")
         with one_blas_thread():

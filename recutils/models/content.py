@@ -18,7 +18,8 @@ from recutils.models.similarity import profile_row, with_values
 class ContentBased(Model):
     """The cosine of an item's TF-IDF vector of tags and the user's profile (Pazzani and Billsus 2007).
 
-    The profile sums the user's items, each weighted by its rating's distance above the scale's middle.
+    The profile sums the user's items, each weighted by its rating's distance above the scale's middle
+    (or the median rating, if that is lower).
     """
 
     predicts_ratings = False
@@ -56,8 +57,8 @@ class Profiles(TagScorer):
         super().__init__(ratings)
         weighted = self.tags @ diags_array(np.log((1 + len(ratings.items)) / self.tags.sum(axis=0)))
         self.vectors = (_inverse_lengths(weighted) @ weighted).astype(np.float32)
-        # Slightly under the middle, so that ratings that are all alike still make a profile.
-        self.neutral = sum(ratings.scale) / 2 - ratings.star / 100
+        middle = min(sum(ratings.scale) / 2, float(np.median(ratings.value)))  # an outlier may end the scale
+        self.neutral = middle - 1e-4 * (abs(middle) or 1)  # so that ratings all alike still make a profile
 
     def _profiles(self, rated: csr_array) -> csr_array:
         profiles = with_values(rated, rated.data - np.float32(self.neutral)) @ self.vectors

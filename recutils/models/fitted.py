@@ -77,8 +77,10 @@ class Fitted:
 
     def explain(self, user: Any, item: Any, n: int = 5) -> pd.DataFrame:
         """The `n` weightiest reasons for an item's score. `user` is an id, or a new `{item: rating}`."""
-        if isinstance(user, Mapping):
+        if isinstance(user, Mapping | pd.Series):
             code, profile = -1, self._profile(user)
+        elif not pd.api.types.is_scalar(user):
+            raise ValueError("explain takes one user's id, or a new person's {item: rating}.")
         else:
             code = int(look_up(self.train.users, user)[0])
             if code < 0:
@@ -166,7 +168,7 @@ class Fitted:
             raise DataError(f"Unknown items: {as_index(items)[codes < 0][:5].tolist()}.")
         return codes
 
-    def _profile(self, ratings: Mapping) -> tuple[np.ndarray, np.ndarray]:
+    def _profile(self, ratings: Mapping | pd.Series) -> tuple[np.ndarray, np.ndarray]:
         frame = pd.DataFrame(list(ratings.items()), columns=["item", "rating"]).assign(user=0)
         person = Ratings.from_frame(frame, self.train.declared_scale)
         codes = self._known_items(person.items[person.item])

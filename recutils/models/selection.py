@@ -61,3 +61,25 @@ def best_of_rows(
                     at -= 1
                 top[at], chosen[at] = score, item
                 bar = max(top[last], bar)
+
+
+@kernel
+def places_in_rows(scores: np.ndarray, rows: np.ndarray, targets: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    """For each target score: how many in its row are above it and equal to it; the same in a sample, with
+    one draw for each column of `luck`; and how many items the row offers.
+    """
+    places, pool = np.zeros((len(rows), 5), np.int64), np.empty(scores.shape[1], np.float32)
+    for case in range(len(rows)):
+        size, above, ties = 0, 0, 0
+        for score in scores[rows[case]]:
+            pool[size] = score
+            size += score > -np.inf
+            above += score > targets[case]
+            ties += (score == targets[case]) & (score > -np.inf)
+        places[case, 0], places[case, 1], places[case, 4] = above, ties, size
+        for draw in range(min(luck.shape[1], size)):  # without replacement
+            pick = draw + int(luck[case, draw] * (size - draw))
+            places[case, 2] += pool[pick] > targets[case]
+            places[case, 3] += pool[pick] == targets[case]
+            pool[pick] = pool[draw]
+    return places

@@ -24,7 +24,9 @@ def verdict(test: str, published: str, margin: float, ours: Estimate | str) -> s
     low, high = ours.low, ours.high
     if test == "value":
         low, high = np.nan_to_num([low, high], nan=ours.value)
-        return "reproduced" if low - margin <= float(published) <= high + margin else "not reproduced"
+        if abs(ours.value - float(published)) <= margin:
+            return "reproduced"
+        return "undecided" if low - margin <= float(published) <= high + margin else "not reproduced"
     holds, fails = {
         "above": (low > margin, high < margin),
         "below": (high < margin, low > margin),

@@ -28,7 +28,7 @@ def winner(scores: pd.Series, measure: str = "") -> str:
     top, higher, places = best(scores), oriented(scores), standings(scores)
     opening = f"{top} has the best {measure or scores.name}, {scores[top]}"
     if close := list(places.index[places == "cannot be told apart"]):
-        return f"{opening}, but cannot be told apart from {', '.join(map(str, close))}."
+        return f"{opening}, but cannot be told apart from {'; '.join(map(str, close))}."
     if not (places == "worse").any():
         return f"{opening}."
     second = best(scores.drop(top))

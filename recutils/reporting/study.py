@@ -50,7 +50,7 @@ def say(text: str, kind: str = "result") -> None:
 def show(table: pd.DataFrame) -> None:
     options = {"index": any(table.index.names), "na_rep": "–", "float_format": "{:z.3f}".format}
     with pd.option_context("display.max_colwidth", None):
-        html = table.to_html(border=0, classes=_AS_TYPED, **options)
+        html = table.to_html(border=0, justify="left", classes=_AS_TYPED, **options)
         display({"text/plain": table.to_string(**options), "text/html": html}, raw=True)
 
 
@@ -168,7 +168,11 @@ class Study:
     def verdicts(self) -> None:
         claims = judge(self.number, self._measured, self.sources)
         write_sheet(claims, self._path("tables", "claims.csv"))
-        show(for_reading(claims))
+        ran = claims["verdict"] != "not run"
+        if ran.any():
+            show(for_reading(claims[ran]))
+        if not ran.all():
+            say(f"Claims not run on this data: {(~ran).sum()}. The summary lists them.", "note")
 
     def recorded(self, name: str = "claims") -> None:
         """The table that this notebook wrote when it was run on the papers' data."""

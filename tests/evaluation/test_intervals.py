@@ -5,7 +5,7 @@ import pytest
 from recutils.evaluation.intervals import distinct, exact, lead, over_runs, rank_correlation, ratio
 
 
-@pytest.mark.parametrize("users", [100, 6000])
+@pytest.mark.parametrize("users", [6, 100, 6000])
 def test_intervals_cover_although_a_users_rows_are_alike(users):
     rng, user = np.random.default_rng(0), np.arange(users).repeat(5)
     means = [ratio(user, rng.normal(size=users)[user] + rng.normal(0, 0.3, len(user))) for _ in range(300)]

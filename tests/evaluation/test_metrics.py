@@ -62,7 +62,7 @@ def test_coverage_and_threshold():
     assert evaluator(truth, predictions).coverage(1) == 1 / 4
     assert evaluator(truth, predictions, threshold=3).recall_at_k(1) == 1
     with pytest.raises(ru.NotApplicable, match="threshold"):
-        evaluator(truth, predictions).recall_at_k()
+        evaluator(truth, predictions, threshold=4).recall_at_k()
     with pytest.raises(ru.DataError, match="more than once"):
         evaluator(truth, predictions * 2).rmse()
 
@@ -86,3 +86,9 @@ def test_expected_recall_is_hypergeometric():
     above = np.array([0, 9, 30, 60, 3000])
     ours = sampled_hit_chance(above, 0 * above, 0 * above + 3500, 1000, 10)
     np.testing.assert_allclose(ours, hypergeom.cdf(9, 3500, above, 1000), atol=1e-9)
+
+
+def test_rare_ones_are_the_only_relevant_ratings():
+    truth = [(0, item, int(item == 0)) for item in range(20)]
+    assert evaluator(truth, [(0, item, item) for item in range(20)]).precision_at_k(5) == 0
+    assert evaluator([(0, 0, 1), (0, 1, 3)], []).threshold == 2.5

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import recutils as ru
+from recutils.data.splits import hold_out
 from recutils.evaluation import clusters
 from recutils.evaluation.approaches import FILTERED, Contest, three_approaches
 from recutils.evaluation.evolution import audit_ga, published_ga
@@ -176,3 +177,32 @@ def test_tuning_finds_the_planted_rank(planted):
     assert best_on_validation({"mean": ru.ItemMean(), "knn": ru.UserKNN()}, planted) == "knn"
     with pytest.raises(ValueError, match="no setting 'rank'"):
         ru.tune(ru.PureSVD(), {"rank": (1, 5)}, planted)
+
+
+def test_tied_scores_give_chance_in_a_comparison(table):
+    shelf = [("shop", item, 1) for item in range(100)]
+    ratings = table(*shelf, *[(f"u{n}", item, 5) for n in range(20) for item in (100, 7)])
+    split = hold_out(ratings, (ratings.value == 5) & (ratings.item == 7))
+    assert ru.compare([ru.GlobalMean()], split).set_index("metric").value["recall"] == pytest.approx(0.1)
+
+
+def test_coverage_is_a_mean_over_folds_and_frames_are_accepted(planted):
+    def coverage(data):
+        return ru.compare([ru.TopPop()], data, k=2).set_index("metric").value["coverage"]
+
+    each = [coverage(tuple(split)) for split in ru.k_folds(planted)]
+    assert coverage(planted.to_frame()) == pytest.approx(np.mean(each))
+
+
+def test_a_leaking_split_and_a_rankers_rmse_are_refused(planted):
+    with pytest.raises(ru.DataError, match="both"):
+        ru.compare([ru.Baseline()], ru.Split(planted, ru.random_split(planted).test))
+    with pytest.raises(ru.NotApplicable, match="predicts no ratings"):
+        ru.compare([ru.TopPop()], planted, k=None)
+
+
+def test_compacting_keeps_ratings_and_attributes(planted):
+    some = planted.subset((planted.item % 7 == 1) & (planted.user > 99))
+    assert some.compacted().shape[1] == 9
+    assert some.compacted().to_frame().equals(some.to_frame())
+    assert some.compacted().titles["i08"] == "Film 8"

@@ -102,7 +102,7 @@ def test_content_scores_are_tf_idf_cosines(table):
     fitted = ru.ContentBased().fit(ratings.with_items(pd.DataFrame({"tags": ["p|q", "q|r", "p", "q|r"]})))
     vectors = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 0], [0, 1, 1]]) * np.log(5 / np.array([2, 3, 2]))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    profile = (5 - 2.99) * vectors[0] + (2 - 2.99) * vectors[1]
+    profile = (5 - 2.9997) * vectors[0] + (2 - 2.9997) * vectors[1]
     np.testing.assert_allclose(
         fitted.score("a", range(4)), vectors @ profile / np.linalg.norm(profile), atol=1e-6
     )
@@ -133,3 +133,29 @@ def test_simulated_requirements_come_from_the_best_rated_items(table):
     fitted = ru.KnowledgeBased(examples=2).fit(ratings)
     np.testing.assert_allclose(fitted.score("a", [3, 4]), [1 / 3 - 1, 2 / 3], atol=1e-6)
     assert fitted.explain("a", 3).reason[0] == "lacks the required kind: jazz"
+
+
+def test_one_outlier_does_not_turn_likes_into_dislikes(table):
+    ratings = table(("a", 0, 30), ("a", 1, 40), ("b", 3, 1000), ("b", 2, 2), ("c", 4, 3))
+    fitted = ru.ContentBased().fit(ratings.with_items(pd.DataFrame({"artistId": [11, 11, 11, 12, 12]})))
+    assert fitted.recommend("a").item[0] == 2
+    assert fitted.explain(pd.Series({0: 50}), 2).reason.tolist() == ["artistId: 11"]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [{"tags": np.array(["a", "c"])}, {"tags": frozenset("a")}, {"year": (1990, 2000)}, {"grade": (None, 2)}],
+    ids=str,
+)
+def test_constraints_on_lists_text_numbers_and_categories(where, table):
+    shelf = {
+        "tags": [["a", "b"], ["a"], ["b"]],
+        "year": ["1990", "1995", "2001"],
+        "grade": pd.Categorical([1, 2, 3]),
+    }
+    fitted = ru.TopPop().fit(table(*[("u", item, 3) for item in range(3)]).with_items(pd.DataFrame(shelf)))
+    assert set(fitted.recommend("new", where=where).item) == {0, 1}
+
+
+def test_numpy_numbers_are_ordinary_settings():
+    assert ru.BiasedMF(np.int8(5)).label == "BiasedMF(factors=5)"

@@ -14,7 +14,8 @@ def between(low, high):
 @pytest.mark.parametrize(
     "test, published, margin, ours, wanted",
     [
-        ("value", "0.72", 0.02, between(0.73, 0.75), "reproduced"),
+        ("value", "0.72", 0.02, between(0.72, 0.75), "reproduced"),
+        ("value", "0.72", 0.02, between(0.6, 1.8), "undecided"),
         ("value", "0.72", 0.02, between(0.75, 0.77), "not reproduced"),
         ("above", "", 0, between(0.01, 0.2), "reproduced"),
         ("above", "", 0, between(-0.01, 0.2), "cannot be told apart"),
