@@ -109,13 +109,11 @@ def points(across: pd.Series, up: pd.Series, x: str, y: str, joined: bool = Fals
     for at in np.flatnonzero(np.isfinite(xs + ys)):
         look: Any = _look(int(at)) | {"linestyle": "", "markersize": 6, "elinewidth": 0.8}
         panel.errorbar(xs[at], ys[at], y_bars[:, [at]], x_bars[:, [at]], label=str(across.index[at]), **look)
-    for at in np.flatnonzero(np.isnan(xs) & np.isfinite(ys)):  # measured on one axis only
-        panel.axhline(
-            ys[at],
-            label=str(across.index[at]),
-            color=_look(int(at))["color"],
-            linestyle=["--", ":", "-."][at % 3],
-        )
+    level = np.flatnonzero(np.isnan(xs) & np.isfinite(ys))  # measured on one axis only
+    for turn, at in enumerate(level[np.argsort(ys[level])]):
+        panel.axhline(ys[at], color="#777777", linestyle=":", linewidth=1)
+        place = 0.3 + 0.22 * (turn % 3), ys[at]  # staggered, since lines can lie close
+        panel.annotate(str(across.index[at]), place, xycoords=("axes fraction", "data"), va="bottom", size=8)
     panel.set(xlabel=x, ylabel=y)
     return _legend(figure)
 
