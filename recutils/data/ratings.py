@@ -220,8 +220,10 @@ class Ratings:
         if len(self) == 0:
             return "no ratings"
         users, items = np.count_nonzero(self.user_counts), np.count_nonzero(self.item_counts)
-        low, high = self.scale
-        return f"{len(self):,} ratings from {low:g} to {high:g}, by {users:,} users of {items:,} items"
+        # Rounded, since the ends of an undeclared scale are two people's own ratings.
+        low, high = (float(f"{end:.3g}") for end in self.scale)
+        about = "" if (low, high) == tuple(self.scale) else "about "
+        return f"{len(self):,} ratings from {about}{low:g} to {high:g}, by {users:,} users of {items:,} items"
 
 
 def as_ratings(data: Ratings | pd.DataFrame) -> Ratings:

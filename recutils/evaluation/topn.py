@@ -35,7 +35,7 @@ def probe_rows(fitted: Fitted, probe: Ratings, candidates: int = 1000, seed: int
     cases = sample_users(probe.subset(probe.value >= top), MOST_USERS, seed).by_user
     users = np.flatnonzero(np.diff(cases.indptr)).astype(np.int32)
     if len(users) == 0:
-        raise NotApplicable(f"The probe holds no top rating ({top:g} or more).")
+        raise NotApplicable(f"The probe holds no top rating ({top:.3g} or more).")
 
     def places(start: int, stop: int) -> np.ndarray:
         scores, block = fitted.ranking_rows(users[start:stop]), cases[users[start:stop]].tocoo()
