@@ -70,9 +70,9 @@ def _legend(figure: Figure) -> Figure:
     return figure
 
 
-def curves(tables: Mapping[str, pd.DataFrame], x: str, y: str, same_scale: bool = True) -> Figure:
+def curves(tables: Mapping[str, pd.DataFrame], x: str, y: str) -> Figure:
     """A panel for each table and a line for each of its rows, over its numeric columns, with 95% bands."""
-    figure, panels = _panels(tables, sharey=same_scale)
+    figure, panels = _panels(tables, sharey=True)
     names = list(dict.fromkeys(name for table in tables.values() for name in table.index))
     for panel, table in zip(panels, tables.values(), strict=True):
         steps = table.columns.to_numpy(float)
