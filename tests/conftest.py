@@ -51,3 +51,30 @@ def planted():
     )
     kept = rng.random(len(user)) < np.where(own, 0.6, 0.25)
     return ru.Ratings.from_frame(frame[kept], scale=(1, 5)).with_items(items)
+
+
+@pytest.fixture(scope="session")
+def fixed():
+    """Make a model whose scores are this matrix of user codes by item codes, whatever it is trained on.
+
+    Each training set is appended to `trained_on`. Other keywords become attributes of the scorer.
+    """
+
+    def make(scores, trained_on=None, **attributes):
+        class Given(ru.Scorer):
+            scores_cold = True
+
+            def pairs(self, users, items):
+                return np.asarray(scores, float)[users, items]
+
+        class Fixed(ru.Model):
+            def scorer(self, ratings):
+                if trained_on is not None:
+                    trained_on.append(ratings)
+                scorer = Given()
+                vars(scorer).update(attributes)
+                return scorer
+
+        return Fixed()
+
+    return make

@@ -2,7 +2,27 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recutils.evaluation.intervals import distinct, exact, lead, over_runs, rank_correlation, ratio
+from recutils.evaluation.intervals import (
+    DRAWS,
+    Estimate,
+    combine,
+    distinct,
+    exact,
+    lead,
+    over_runs,
+    rank_correlation,
+    ratio,
+    weakest,
+)
+
+
+def between(low, high):
+    """An estimate midway, whose first half of draws is `low` and whose second is `high`."""
+    return Estimate(np.append((low + high) / 2, np.repeat([low, high], DRAWS // 2)))
+
+
+def ends(estimate):
+    return estimate.low, estimate.value, estimate.high
 
 
 @pytest.mark.parametrize("users", [6, 100, 6000])
@@ -46,3 +66,50 @@ def test_a_lead_is_its_weakest_margin():
 def test_distinct_counts_items():
     count = distinct(np.arange(200), np.arange(200) % 150)
     assert count.low < count.value == 150 < count.high
+
+
+def test_an_interval_holds_the_middle_95_percent_of_the_draws():
+    assert ends(Estimate(np.append(7, np.linspace(0, 100, DRAWS)))) == pytest.approx((2.5, 7, 97.5))
+
+
+def test_a_ratio_divides_sums_and_resamples_both_together():
+    assert ratio([0, 0, 1], [1, 2, 6], [1, 1, 10]).value == pytest.approx(9 / 12)
+    bottom = np.arange(1, 51)
+    assert ends(ratio(np.arange(50), 3 * bottom, bottom)) == pytest.approx((3, 3, 3))
+    assert np.isnan(ratio([0, 1], [0, 0], [0, 0]).value)
+
+
+def test_combine_reduces_draw_by_draw_and_skips_what_was_not_measured():
+    estimates = [between(0, 2), between(4, 0), exact(), between(8, 10)]
+    assert ends(combine(np.median, estimates)) == (2, 2, 4)
+    assert ends(combine(np.max, estimates)) == (8, 9, 10)
+    assert np.isnan(combine(np.mean, [exact()]).value)
+
+
+def test_the_weakest_margin_is_the_most_refuted_or_else_the_least_sure():
+    small, unsure, wild = between(0.1, 0.2), between(-1, 5), between(-20, 1)
+    refuted, worse = between(-4, -0.5), between(-3, -2)
+    assert weakest([exact(), small, unsure]) is unsure
+    assert weakest([wild, refuted, worse, small]) is worse
+    assert np.isnan(weakest([exact()]).value)
+
+
+def test_a_lead_is_over_the_closest_rival_or_behind_the_best():
+    scores = pd.Series({"c": between(0, 1), "a": between(7, 10), "b": between(4, 5)})
+    assert ends(lead(scores, "a")) == (3, 4, 5)
+    assert ends(lead(scores, "c")) == (-9, -8, -7)
+
+
+def test_runs_are_averaged_with_about_students_interval():
+    values = np.random.default_rng(0).exponential(size=8)
+    mean = over_runs(between(value, value) for value in values)
+    assert mean.value == pytest.approx(values.mean())
+    assert (mean.high - mean.low) / 2 == pytest.approx(2.365 * values.std(ddof=1) / np.sqrt(8), rel=0.08)
+
+
+def test_rank_correlation_is_spearmans_in_each_draw_over_the_measured_pairs():
+    first = [between(value, value) for value in (1, 2, 3, 100, 5)]
+    second = [between(1, 1), between(2, 2), between(3, 3), between(0, 5), exact()]
+    # The fourth ranks first, third and last: 1 - 6 * (12, 2 or 0) / (4 * 15).
+    assert ends(rank_correlation(first, second)) == pytest.approx((-0.2, 0.8, 1))
+    assert np.isnan(rank_correlation(first[:2], second[:2]).value)

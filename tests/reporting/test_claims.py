@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from recutils.data.ratings import Source
-from recutils.evaluation.intervals import DRAWS, Estimate
+from recutils.evaluation.intervals import DRAWS, Estimate, exact
 from recutils.reporting.claims import judge, verdict
 from recutils.reporting.findings import versus
 
@@ -26,6 +26,23 @@ def between(low, high):
         ("alike", "", 0.05, between(-0.04, 0.04), "reproduced"),
         ("alike", "", 0.05, between(-0.06, 0.04), "undecided"),
         ("alike", "", 0.05, between(-0.2, -0.1), "not reproduced"),
+        # A value is judged alike from either side, and its interval is widened by the margin.
+        ("value", "0.72", 0.02, between(0.67, 0.69), "not reproduced"),
+        ("value", "0.72", 0.02, between(0.65, 0.71), "undecided"),
+        ("value", "0.72", 0.02, between(0.73, 0.79), "undecided"),
+        ("value", "2", 0, exact(2), "reproduced"),
+        ("value", "2", 0, exact(3), "not reproduced"),
+        # A margin moves the bar, and an interval that touches the bar decides nothing.
+        ("above", "", 0.05, between(0.06, 0.2), "reproduced"),
+        ("above", "", 0.05, between(0.04, 0.2), "undecided"),
+        ("above", "", 0.05, between(0.01, 0.04), "not reproduced"),
+        ("above", "", 0, between(0, 0), "cannot be told apart"),
+        ("below", "", 0, between(0, 0), "undecided"),
+        ("alike", "", 0.05, between(-0.04, 0.06), "undecided"),
+        ("alike", "", 0.05, between(0.1, 0.2), "not reproduced"),
+        # Nor does a number with no interval.
+        ("above", "", 0, exact(1), "cannot be told apart"),
+        ("alike", "", 0.05, exact(0), "undecided"),
         ("equal", "split", 0, "split", "reproduced"),
         ("equal", "split", 0, "one cluster", "not reproduced"),
     ],
