@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PINS := pyproject.toml constraints.txt
 
-.PHONY: run test lint lab bench refresh record pins
+.PHONY: run test lint lab bench refresh record api pins
 .NOTPARALLEL:
 
 run: .venv/.run
@@ -31,6 +31,9 @@ refresh: .venv/.run
 record: .venv/.run
 	$(BIN)/recutils run --profile paper --out out/paper
 	$(BIN)/python scripts/keep.py paper out/paper
+
+api: .venv/.run
+	$(BIN)/python scripts/api.py
 
 # Needs uv. Versions that are already pinned stay, unless ARGS=--upgrade.
 pins:

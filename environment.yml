@@ -22,6 +22,7 @@ dependencies:
   - pooch
   - psutil
   - pyarrow
+  - pydantic
   - pygments
   - scipy
   - threadpoolctl

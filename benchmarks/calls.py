@@ -1,4 +1,4 @@
-"""Warm times, in milliseconds, of everything else that users call: `calls.py [DATA SET]`."""
+"""Warm times, in milliseconds, of everything else that users call, as CSV: `calls.py [DATA SET]`."""
 
 import sys
 from collections.abc import Callable
@@ -14,16 +14,16 @@ def milliseconds(call: Callable) -> str:
         try:
             call()
         except ru.NotApplicable:
-            return "–"
+            return ""
         times.append(perf_counter() - start)
-    return f"{1000 * min(times):,.0f}" if min(times) > 0.01 else f"{1000 * min(times):.1f}"
+    return f"{1000 * min(times):.0f}" if min(times) > 0.01 else f"{1000 * min(times):.1f}"
 
 
 def row(model: ru.Model, ratings: ru.Ratings) -> list[str]:
     try:
         fitted = model.fit(ratings)
     except ru.NotApplicable:
-        return ["–"] * 4
+        return [""] * 4
     person = dict(zip(ratings.items[ratings.item_counts.argsort()[-5:]], [*ratings.scale] * 3, strict=False))
     calls = [
         lambda: model.fit(ratings),
@@ -36,10 +36,10 @@ def row(model: ru.Model, ratings: ru.Ratings) -> list[str]:
 
 def main(name: str = "ml-1m") -> None:
     ratings = ru.load_dataset(name)
-    print("| model | fit | top 10 for 1,000 users | for one user | for a new person |\n|---|--:|--:|--:|--:|")
+    print("model,fit,top 10 for 1000 users,for one user,for a new person")
     for model in vars(ru).values():
         if isinstance(model, type) and issubclass(model, ru.Model) and model is not ru.Model:
-            print("|", " | ".join([model.__name__, *row(model(), ratings)]), "|", flush=True)
+            print(model.__name__, *row(model(), ratings), sep=",", flush=True)
 
 
 if __name__ == "__main__":

@@ -68,14 +68,13 @@ def ours(name: str, data: Data, **settings: Any) -> Callable:
 def our_top_ten(data: Data) -> Callable:
     import recutils as ru
 
-    fitted = ru.IALS(64, epochs=1).fit(our_ratings(data))
-    fitted.scorer.user_vectors[:], fitted.scorer.item_vectors[:] = data.factors()
+    fitted = ru.Fitted(ru.IALS(), our_ratings(data), ru.LowRank(*data.factors()))
     return lambda: fitted.recommend(fitted.train.users)["item"].to_numpy().reshape(-1, 10)
 
 
 def our_fitness(data: Data) -> Callable:
     """One generation of 200 genomes, similarities included. `SHARE` turns it into one evaluation."""
-    from recutils.evaluation.evolution import score_generation
+    from recutils.studies.ga_tuning import score_generation
 
     ratings = our_ratings(data)
     genomes = [{"sigT": n // 2, "P": n % 2, "N": 50 + n, "corrT": n / 1000} for n in range(200)]

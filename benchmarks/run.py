@@ -1,4 +1,4 @@
-"""Time recutils and its peers side by side, each in a new process, and write one table."""
+"""Time recutils and its peers side by side, each in a new process, and write every time to a CSV file."""
 
 import argparse
 import json
@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import psutil
 from contenders import TASKS, THREADS
+from summary import summary
 
 import recutils as ru
 from recutils.data.simulation import simulate_ratings
 
 HERE = Path(__file__).parent
 MEMORY, SECONDS = 12e9, 300
-HEAD = "| data | task | library | first call, s | warm, s | accuracy | we are faster by |\n"
-HEAD += "|---|---|---|--:|--:|---|--:|"
 
 
 def save(name: str, path: Path) -> None:
@@ -57,12 +57,11 @@ def measure(python: str, data: Path, task: str, library: str) -> dict[str, Any] 
     return "refused: too large" if "memory" in reason.lower() else "failed"
 
 
-def row(name: str, task: str, library: str, result: Any, ours: Any) -> str:
+def row(result: dict[str, Any] | str) -> dict[str, Any]:
     if isinstance(result, str):
-        return f"| {name} | {task} | {library} | | | {result} | |"
-    ratio = "" if result is ours or isinstance(ours, str) else f"{result['warm'] / ours['warm']:.1f}x"
-    times = f"{result['first']:.1f} | {result['warm']:.3g}"
-    return f"| {name} | {task} | {library} | {times} | {result['accuracy']} | {ratio} |"
+        return {"failure": result}
+    first, warm = round(result["first"], 2), float(f"{result['warm']:.3g}")
+    return {"first call, s": first, "warm, s": warm, "accuracy": result["accuracy"]}
 
 
 def main() -> None:
@@ -70,9 +69,8 @@ def main() -> None:
     parser.add_argument("--data", nargs="+", default=["ml-1m", "ml-100k", "epinions", "generated"])
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=list(TASKS))
     parser.add_argument("--peers", default=".venv-peers/bin/python", help="the peers' interpreter")
-    parser.add_argument("--out", default="out/benchmarks.md", type=Path)
-    arguments, lines = parser.parse_args(), [HEAD]
-    print(HEAD)
+    parser.add_argument("--out", default="out/benchmarks.csv", type=Path)
+    arguments, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "data.npz"
         for name in arguments.data:
@@ -80,14 +78,16 @@ def main() -> None:
             for task in arguments.tasks:
                 if name == arguments.data[0]:
                     measure(sys.executable, data, task, "recutils")  # fills Numba's cache on disk
-                results: dict[str, Any] = {}
                 for library in TASKS[task]:
                     python = sys.executable if library == "recutils" else arguments.peers
-                    results[library] = measure(python, data, task, library)
-                    lines.append(row(name, task, library, results[library], results["recutils"]))
-                    print(lines[-1], flush=True)
+                    measured = row(measure(python, data, task, library))
+                    rows.append({"data": name, "task": task, "library": library, **measured})
+                    print(*rows[-1].values(), sep=" | ", flush=True)
+    columns = ["data", "task", "library", "first call, s", "warm, s", "accuracy", "failure"]
+    results = pd.DataFrame(rows, columns=columns)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    arguments.out.write_text("\n".join(lines) + "\n")
+    results.to_csv(arguments.out, index=False)
+    print(summary(results))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time and peak memory on simulated Netflix-shaped files: `scale.py FOLDER [SHARE OF FULL SIZE]`."""
+"""Time and peak memory on simulated Netflix-shaped files, as CSV: `scale.py FOLDER [SHARE OF FULL SIZE]`."""
 
 import os
 import resource
@@ -26,7 +26,7 @@ MODELS = [
 
 def report(step: str, start: float, result: str = "") -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kB
-    print(f"| {step} | {perf_counter() - start:.1f} | {peak:.1f} | {result} |", flush=True)
+    print(f"{step},{perf_counter() - start:.1f},{peak:.1f},{result}", flush=True)
 
 
 def main(folder: Path, share: float) -> None:
@@ -35,10 +35,10 @@ def main(folder: Path, share: float) -> None:
         with ProcessPoolExecutor(1) as apart:  # so that writing does not count toward the peak
             apart.submit(write_netflix, folder / "netflix", **sizes).result()
     os.environ["RECUTILS_DATA"] = str(folder)
-    print("| step | s | peak so far, GB | result |\n|---|--:|--:|---|")
+    print("step,seconds,peak GB so far,result")
     start = perf_counter()
     train, probe = ru.load_split("netflix", "probe")
-    report("read, and split off the probe", start, f"{len(train):,} and {len(probe):,} ratings")
+    report("read and split off the probe", start, f"{len(train)} and {len(probe)} ratings")
     pairs = probe.to_frame()
     for model in MODELS:
         start = perf_counter()

@@ -1,26 +1,81 @@
-"""Recommender models, data and evaluation behind the five studies."""
+"""Recommender models, data and evaluation behind the studies. `docs/api.md` describes every name here."""
 
 from recutils.data.datasets import load_dataset, load_split
 from recutils.data.items import read_items
+from recutils.data.noise import perturb
 from recutils.data.ratings import Ratings
 from recutils.data.reading import read_ratings
 from recutils.data.splits import Split, k_folds, per_user_split, random_split, time_split
 from recutils.errors import DataError, NotApplicable
-from recutils.evaluation.comparing import compare, cross_validate, tune
-from recutils.evaluation.evaluator import Evaluator
+from recutils.evaluation.comparing import compare, cross_validate
+from recutils.evaluation.intervals import Estimate
+from recutils.evaluation.metrics import Metric
+from recutils.evaluation.outcome import Outcome
+from recutils.evaluation.tuning import tune
 from recutils.models.base import Model
 from recutils.models.baselines import Baseline, GlobalMean, ItemMean, TopPop, UserMean
 from recutils.models.bayesian import BayesianMF
 from recutils.models.coclustering import CoClustering
 from recutils.models.content import ContentBased
-from recutils.models.descent import AsySVD, BiasedMF, SVDpp
 from recutils.models.ease import EASE
+from recutils.models.fitted import Fitted
 from recutils.models.ials import IALS
 from recutils.models.knowledge import KnowledgeBased
+from recutils.models.lowrank import LowRank
 from recutils.models.neighbours import ItemKNN, NNCosNgbr, UserKNN
 from recutils.models.personality import PersonalityDiagnosis
 from recutils.models.scorer import Scorer
+from recutils.models.sgd import AsySVD, BiasedMF, SVDpp
 from recutils.models.slope_one import SlopeOne
 from recutils.models.svd import FilledSVD, PureSVD
-from recutils.privacy import perturb
+from recutils.studies.evaluator import Evaluator
 from recutils.sweeps import cluster
+
+__all__ = [  # noqa: RUF022  (in the order of the API page)
+    "Ratings",
+    "read_ratings",
+    "read_items",
+    "load_dataset",
+    "load_split",
+    "Split",
+    "random_split",
+    "per_user_split",
+    "time_split",
+    "k_folds",
+    "perturb",
+    "Model",
+    "Fitted",
+    "Scorer",
+    "LowRank",
+    "GlobalMean",
+    "UserMean",
+    "ItemMean",
+    "Baseline",
+    "TopPop",
+    "UserKNN",
+    "ItemKNN",
+    "NNCosNgbr",
+    "SlopeOne",
+    "PersonalityDiagnosis",
+    "CoClustering",
+    "FilledSVD",
+    "PureSVD",
+    "BiasedMF",
+    "SVDpp",
+    "AsySVD",
+    "BayesianMF",
+    "IALS",
+    "EASE",
+    "ContentBased",
+    "KnowledgeBased",
+    "compare",
+    "cross_validate",
+    "tune",
+    "Metric",
+    "Outcome",
+    "Estimate",
+    "Evaluator",
+    "cluster",
+    "DataError",
+    "NotApplicable",
+]

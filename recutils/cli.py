@@ -21,6 +21,7 @@ def _literal(text: str) -> Any:
 
 
 def _grades(text: str) -> Any:
+    """A map of grades written as A=4,B=3,W=none, or else as a Python literal."""
     pairs = [pair.rpartition("=") for pair in text.split(",")]
     if all(grade for grade, _, _ in pairs):
         return {grade.strip(): _literal(points.strip()) for grade, _, points in pairs}
@@ -45,10 +46,10 @@ _FILE_FLAGS: dict[str, dict[str, Any]] = {
     "member": {"metavar": "NAME", "help": "which file of a zip"},
 }
 RATINGS_FLAGS: dict[str, dict[str, Any]] = {
-    "user": {"metavar": "COLUMN", "action": _Columns, "help": "a name or a place from 1; repeat to join"},
+    "user": {"metavar": "COLUMN", "action": _Columns, "help": "a name or a number from 1; repeat to join"},
     "item": {"metavar": "COLUMN", "action": _Columns, "help": "likewise"},
-    "rating": {"metavar": "COLUMN", "help": "a name or a place from 1"},
-    "timestamp": {"metavar": "COLUMN", "help": "a name or a place from 1, or none to ignore times"},
+    "rating": {"metavar": "COLUMN", "help": "a name or a number from 1"},
+    "timestamp": {"metavar": "COLUMN", "help": "a name or a number from 1, or none to ignore times"},
     "scale": {"metavar": ("LOW", "HIGH"), "nargs": 2, "type": float, "help": "the ends of the scale"},
     "grades": {"metavar": "MAP", "type": _grades, "help": "points for grades, as in A=4,B=3,W=none"},
     "unrated": {"metavar": "VALUE", "help": "the value, such as 0, that means 'not rated'"},
@@ -66,7 +67,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="recutils", description="Reproduce five recommender-system studies."
     )
-    run = parser.add_subparsers(required=True, metavar="run").add_parser(
+    commands = parser.add_subparsers(required=True, metavar="run")
+    run = commands.add_parser(
         "run",
         help="run the notebooks and write a report",
         usage="recutils run [STUDY ...] [options]",
@@ -92,27 +94,35 @@ def _given(arguments: argparse.Namespace) -> dict[str, Any]:
     used = {name: value for name, value in vars(arguments).items() if value is not None}
     given = {name: _literal(value) for name, value in arguments.p}
     given |= {name: used[name] for name in ("data", "items") if name in used}
+
     reading = {name: used[name] for name in RATINGS_FLAGS if name in used}
     if reading and "data" not in given:
-        raise DataError(f"--{next(iter(reading))} says how to read --data FILE, which is not given.")
-    if of_items := {name: used[f"items_{name}"] for name in ITEMS_FLAGS if f"items_{name}" in used}:
+        flag = next(iter(reading))
+        raise DataError(f"--{flag} says how to read --data FILE, which is not given.")
+
+    reading_items = {name: used[f"items_{name}"] for name in ITEMS_FLAGS if f"items_{name}" in used}
+    if reading_items:
         if "items" not in given:
-            raise DataError(
-                f"--items-{next(iter(of_items))} says how to read --items FILE, which is not given."
-            )
-        reading["items"] = of_items
-    if reading and "reading" in given:
-        raise DataError("Give either -p reading or the flags for reading, not both.")
-    return given | ({"reading": reading} if reading else {})
+            flag = next(iter(reading_items))
+            raise DataError(f"--items-{flag} says how to read --items FILE, which is not given.")
+        reading["items"] = reading_items
+
+    if reading:
+        if "reading" in given:
+            raise DataError("Give either -p reading or the flags for reading, not both.")
+        given["reading"] = reading
+    return given
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run the command with these arguments, or else the process's own, and return its exit status."""
     arguments = _parser().parse_args(argv)
     # Jupyter's libraries are slow to import, and --help needs none of them.
     from recutils.running.plan import RunError
     from recutils.running.run import run
 
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop the kernel and tidy up
+    # Treat SIGTERM as Ctrl-C, which stops the notebook's kernel and tidies up.
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         out = arguments.out.expanduser()
         report = run(arguments.studies, arguments.profile, _given(arguments), out, arguments.scheduler)
@@ -123,6 +133,6 @@ def main(argv: list[str] | None = None) -> int:
         print("recutils: interrupted.", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        signal.signal(signal.SIGTERM, previous_handler)
     print(f"The report is {report}")
     return 0

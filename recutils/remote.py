@@ -19,9 +19,11 @@ RESTART_SECONDS = 60  # how long work under way waits for a worker once all are 
 
 
 class Cluster:
+    """A client of the Dask scheduler at `address`, which has `timeout` seconds to offer a worker."""
+
     def __init__(self, address: str, timeout: float) -> None:
         self.address = address
-        self.parcels: list[str] = []  # the most recently used comes last
+        self.shared_names: list[str] = []  # the data that the workers hold, the most recently used last
         try:
             self.client = Client(address, timeout=timeout, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -32,8 +34,8 @@ class Cluster:
             self.close()
             raise
 
-    def slots(self) -> int:
-        """How many tasks to keep in flight: two a thread, so that no worker idles between tasks."""
+    def tasks_in_flight(self) -> int:
+        """How many tasks to submit at a time: two for each thread, so that no worker idles between tasks."""
         return max(2, 2 * sum(self.client.nthreads().values()))
 
     def share(self, data: Any) -> str:
@@ -41,30 +43,32 @@ class Cluster:
         buffer = io.BytesIO()
         _Pickler(buffer).dump(data)
         name = f"{self.client.id}-{hashlib.sha256(buffer.getbuffer()).hexdigest()}"
-        if name in self.parcels:
-            self.parcels.remove(name)
+        if name in self.shared_names:
+            self.shared_names.remove(name)
         else:
-            register = partial(self.client.register_plugin, _Parcel(buffer.getvalue()), name)
+            register = partial(self.client.register_plugin, _SharedData(buffer.getvalue()), name)
             try:
                 register()
             except OSError:  # a worker died during the delivery
                 register()
-        self.parcels.append(name)
+        self.shared_names.append(name)
         self._drop_all_but(KEPT)
         return name
 
-    def run(self, work: Callable[[Any, Any], Any], parcel: str, task: Any) -> Any:
+    def run(self, work: Callable[[Any, Any], Any], shared_name: str, task: Any) -> Any:
         # The task is bound, not passed, because Dask looks for graphs of its own inside arguments.
-        future = self.client.submit(partial(_run, work, parcel, task), pure=False)
+        """Call `work(data, task)` on a worker and wait. `shared_name` is what `share` gave for `data`."""
+        future = self.client.submit(partial(_run, work, shared_name, task), pure=False)
         while True:
             try:
                 return future.result(timeout=5)
             except TimeoutError:
-                if future.status == "error":  # the task's own
+                if future.status == "error":  # the task itself raised the TimeoutError
                     raise
             self._await_worker(RESTART_SECONDS)
 
     def close(self) -> None:
+        """Free the shared data on the workers, and disconnect."""
         self._drop_all_but(0)
         self.client.close()
 
@@ -77,14 +81,14 @@ class Cluster:
             ) from error
 
     def _drop_all_but(self, count: int) -> None:
-        while len(self.parcels) > count:
-            name = self.parcels.pop(0)
+        while len(self.shared_names) > count:
+            name = self.shared_names.pop(0)
             if self.client.status == "running":
                 with suppress(OSError):
                     self.client.unregister_worker_plugin(name)
 
 
-class _Parcel(WorkerPlugin):
+class _SharedData(WorkerPlugin):
     """Data as a plugin, which the scheduler gives to every worker, present or future.
 
     Scattered data would be lost with its worker, and Dask's memory manager would drop its copies.
@@ -108,6 +112,6 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def _run(work: Callable[[Any, Any], Any], name: str, task: Any) -> Any:
-    parcel = get_worker().plugins[name]
-    assert isinstance(parcel, _Parcel)
-    return work(parcel.data, task)
+    plugin = get_worker().plugins[name]
+    assert isinstance(plugin, _SharedData)
+    return work(plugin.data, task)

@@ -28,26 +28,56 @@ _in_task = ContextVar("in_task", default=False)
 def sweep(
     work: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task], label: str
 ) -> list[Result]:
-    """`work(shared, task)` for each task, in order. A task carries its own seed."""
+    """Run independent tasks over shared data, in parallel.
+
+    The tasks run on local threads by default. They go to a Dask cluster inside `with cluster(address):`, or
+    when `RECUTILS_SCHEDULER` is set. A sweep of one task, or one inside another's task, runs in the calling
+    thread.
+
+    Args:
+        work: Called as `work(shared, task)` for each task. It must not change `shared`.
+        shared: The data that every task needs. On a cluster it is sent to each worker once.
+        tasks: What differs between the calls, such as settings. A task that draws random numbers should
+            carry its own seed, so that its result does not depend on where it runs.
+        label: The text of the progress bar.
+
+    Returns:
+        Each task's result, in the order of the tasks.
+    """
     tasks = list(tasks)
     if len(tasks) < 2 or _in_task.get():
         return [work(shared, task) for task in tasks]
     call: Callable[[Task], Result]
     if dask := _chosen.get() or _cluster_at(os.environ.get(SCHEDULER)):
         # Each of joblib's threads hands a task to the cluster and waits for it.
-        call = partial(dask.run, partial(_as_task, work), dask.share(shared))
-        run = Parallel(min(dask.slots(), len(tasks)), backend="threading", return_as="generator")
+        shared_name = dask.share(shared)
+        call = partial(dask.run, partial(_as_task, work), shared_name)
+        threads = min(dask.tasks_in_flight(), len(tasks))
+        run = Parallel(threads, backend="threading", return_as="generator")
     else:
         # Kernels release the GIL, so threads run side by side with no copy of the data.
         call = partial(_as_task, work, shared)
         run = Parallel(THREADS, prefer="threads", return_as="generator")
     with one_blas_thread():
-        return list(progress(run(delayed(call)(task) for task in tasks), label, len(tasks)))
+        results = run(delayed(call)(task) for task in tasks)
+        return list(progress(results, label, len(tasks)))
 
 
 @contextmanager
 def cluster(address: str, timeout: float = 5) -> Iterator[None]:
-    """Run the sweeps of this block on a Dask scheduler, which has `timeout` seconds to offer a worker."""
+    """Run the grids, restarts, folds and populations of a `with` block on a Dask cluster.
+
+    This needs the `dask` extra, and the same version of recutils on the scheduler and the workers. They
+    receive your ratings, so keep them on a network that you trust.
+
+    Args:
+        address: The scheduler's address, such as `"tcp://127.0.0.1:8786"`.
+        timeout: How many seconds to wait for the scheduler, and then for its first worker.
+
+    Raises:
+        ConnectionError: The scheduler does not answer in time, or has no workers.
+        ModuleNotFoundError: Dask is not installed.
+    """
     with closing(_connect(address, timeout)) as dask:
         token = _chosen.set(dask)
         try:

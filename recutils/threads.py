@@ -43,7 +43,10 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Keep BLAS's own threads, which spin while idle, off the cores that the pool needs."""
+    """Limit BLAS to one thread inside this block.
+
+    Its own threads spin while idle, which would take cores from the pool.
+    """
     global _blas_users
     with _blas_lock:
         if _blas_users == 0:
@@ -66,14 +69,20 @@ def progress(steps: Any, label: str, total: int | None = None) -> Any:
 
 
 def in_blocks(work: Callable[[int, int], T], size: int, block: int, label: str = "") -> list[T]:
-    """`work(start, stop)` for each block of `range(size)`, in order. A `label` asks for a progress bar."""
+    """Call `work(start, stop)` for each run of `block` numbers in `range(size)`, on the pool's threads.
+
+    The results come back in order. A `label` asks for a progress bar.
+    """
     starts = range(0, size, block)
 
     def run(start: int) -> T:
         return work(start, min(start + block, size))
 
     with one_blas_thread():
-        if len(starts) < 2 or getattr(_thread, "pooled", False):
+        in_pool = getattr(_thread, "pooled", False)  # a pool's thread that waits for the pool could deadlock
+        if len(starts) < 2 or in_pool:
             return [run(start) for start in starts]
         results = _pool().map(run, starts)
-        return list(progress(results, label, len(starts)) if label else results)
+        if label:
+            results = progress(results, label, len(starts))
+        return list(results)

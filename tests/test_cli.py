@@ -17,6 +17,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 import recutils as ru
 from recutils import bundle, cli
 from recutils.running.outputs import Outputs
+from recutils.studies import registry
+from recutils.studies.registry import Study
 
 PARAMETERS = """seed = 0
 data = ["ml-small"]
@@ -56,7 +58,9 @@ def write_notebooks(folder):
 def enter(folder, patch):
     patch.chdir(folder)
     patch.setattr(bundle, "NOTEBOOKS", folder / "{note}books")
-    patch.setattr("recutils.running.plan.PROFILES", {"default": {}, "paper": {1: {"grid": (9,), "seed": 5}}})
+    first = Study("01_first", "First", profiles={"paper": {"grid": (9,), "seed": 5}})
+    patch.setattr(registry, "STUDIES", (first, Study("02_second", "Second")))
+    patch.setattr(registry, "SUMMARY", Study("06_summary", "Summary"))
 
 
 @pytest.fixture(scope="module")
@@ -166,8 +170,10 @@ def test_a_failure_names_its_place_and_changes_nothing(out, capsys, fault, messa
 def test_an_interrupted_run_changes_nothing_and_leaves_no_kernel(out, stop, no_work, capsys):
     before, started = contents(out), out.with_name("started")
     code = (
-        "import pathlib, signal, sys; from recutils import bundle, cli, profiles;"
-        "signal.signal(signal.SIGINT, signal.default_int_handler); profiles.PROFILES['default'] = {};"
+        "import pathlib, signal, sys; from recutils import bundle, cli;"
+        "from recutils.studies import registry;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "registry.STUDIES = [registry.Study('01_first', '')];"
         "bundle.NOTEBOOKS = pathlib.Path('{note}books'); sys.exit(cli.main())"
     )
     wait = "pathlib.Path('started').touch(); time.sleep(100)"

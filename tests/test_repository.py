@@ -13,6 +13,8 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
+from recutils.studies import registry
+
 ROOT = Path(__file__).resolve().parent.parent
 STUDIES = sorted(ROOT.glob("notebooks/0*.ipynb"))
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -106,3 +108,27 @@ def test_every_dependency_is_pinned_and_in_the_conda_environment():
     needed = names(PROJECT["dependencies"] + extras) - {"recutils"}
     assert not needed - names((ROOT / "constraints.txt").read_text().splitlines()), "run `make pins`"
     assert not needed - names((ROOT / "environment.yml").read_text().splitlines()) - {"mypy", "ruff"}
+
+
+def test_imports_run_one_way():
+    layers = {
+        "data": 0,
+        "kernels": 0,
+        "models": 1,
+        "evaluation": 2,
+        "studies": 3,
+        "reporting": 4,
+        "running": 5,
+    }
+    upward = [
+        (path.name, imported)
+        for path in ROOT.glob("recutils/*/*.py")
+        for imported in re.findall(r"(?:from|import) recutils\.(\w+)", path.read_text("utf-8"))
+        if imported != path.parent.name and layers.get(imported, -1) >= layers[path.parent.name]
+    ]
+    assert upward == []
+
+
+def test_the_registry_lists_every_numbered_notebook():
+    listed = [study.notebook for study in (*registry.STUDIES, registry.SUMMARY)]
+    assert sorted(listed) == [path.stem for path in STUDIES]

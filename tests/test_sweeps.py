@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import recutils as ru
-from recutils.evaluation.evolution import published_ga
+from recutils.studies.ga_tuning import published_ga
 from recutils.sweeps import SCHEDULER, sweep
 
 # Workers cannot import this module, so their work is written as local functions, which pickle by value.
@@ -21,7 +21,7 @@ from recutils.sweeps import SCHEDULER, sweep
 def errors(ratings):
     def error(ratings, seed):
         train, test = ru.random_split(ratings, seed=seed)
-        predicted, _ = ru.Baseline().fit(train).predict_codes(test.user, test.item)
+        predicted, _ = ru.Baseline().fit(train).coded.predict(test.user, test.item)
         return float(np.abs(predicted - test.value).mean())
 
     return sweep(error, ratings, range(6), "errors")

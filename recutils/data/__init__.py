@@ -1,0 +1,1 @@
+"""Ratings: reading them, the named data sets, splits and simulation."""

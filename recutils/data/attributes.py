@@ -15,6 +15,7 @@ Constraints = Mapping[str, Any]
 
 
 def item_attributes(ratings: Ratings) -> pd.DataFrame:
+    """The ratings' item attributes. If there are none, `NotApplicable` says how to add them."""
     if ratings.item_attributes is None:
         raise NotApplicable("The data has no item attributes. Add them with --items or Ratings.with_items.")
     return ratings.item_attributes
@@ -41,20 +42,21 @@ def _bands(column: pd.Series, count: int = 8) -> pd.Series:
     if numbers.nunique() <= count:
         return numbers.map("{:.10g}".format)
     bands = numbers.groupby(pd.qcut(numbers, count, labels=False, duplicates="drop"))
-    return (
-        bands.transform("min").map("{:.10g}".format) + " to " + bands.transform("max").map("{:.10g}".format)
-    )
+    low = bands.transform("min").map("{:.10g}".format)
+    high = bands.transform("max").map("{:.10g}".format)
+    return low + " to " + high
 
 
 def tags(attributes: pd.DataFrame) -> tuple[csr_array, pd.MultiIndex]:
     """A 0/1 matrix of rows by tags, and each tag's (column, label).
 
-    Titles are names, not descriptions. Numbers give bands, unless the column is named as an id or code.
-    Long text gives its words. A tag that one row alone carries
-    links nothing, and is dropped.
+    The title column is ignored. Numbers are grouped into bands, unless the column's name says that they are
+    ids or codes. Long text gives one tag for each word. A tag that only one row has is dropped, since it
+    makes no two rows alike.
     """
     found = []
-    for name, column in attributes.drop(columns="title", errors="ignore").dropna(axis=1, how="all").items():
+    descriptive = attributes.drop(columns="title", errors="ignore").dropna(axis=1, how="all")
+    for name, column in descriptive.items():
         is_code = re.search(r"(?:^|[ _-])(?i:id|code)$|[a-z]I[Dd]$", str(name))
         quantity = pd.api.types.is_numeric_dtype(column) and not is_code
         labels = _bands(column) if quantity else _labels(column)
@@ -80,14 +82,15 @@ def meets(attributes: pd.DataFrame, name: str, wanted: Any) -> np.ndarray:
         if not numeric:
             raise ValueError(f"A (low, high) range needs numbers, and {name!r} holds other values.")
         low, high = wanted
-        return (numbers >= (-np.inf if low is None else low)) & (
-            numbers <= (np.inf if high is None else high)
-        )
+        low = -np.inf if low is None else low
+        high = np.inf if high is None else high
+        return (numbers >= low) & (numbers <= high)
     choices = pd.Series(list(wanted) if pd.api.types.is_list_like(wanted) else [wanted], dtype=object)
     if pd.api.types.is_numeric_dtype(column):
         return np.isin(numbers, choices.to_numpy(np.float64))
     labels = _labels(column).str.casefold()
-    return np.isin(np.arange(len(column)), labels.index[labels.isin(choices.astype(str).str.casefold())])
+    chosen = labels.isin(choices.astype(str).str.casefold())
+    return np.isin(np.arange(len(column)), labels.index[chosen])
 
 
 def matching(attributes: pd.DataFrame, where: Constraints, among: np.ndarray | None = None) -> np.ndarray:
@@ -102,7 +105,8 @@ def matching(attributes: pd.DataFrame, where: Constraints, among: np.ndarray | N
         return all_but(None)
     gains = {name: int(all_but(name).sum()) for name in met}
     best = max(gains, key=lambda name: (gains[name], -met[name].sum()))
-    effect = (
-        f"{gains[best]:,} items meet the rest" if gains[best] else "it is the strictest, and one more must go"
-    )
+    if gains[best]:
+        effect = f"{gains[best]:,} items meet the rest"
+    else:
+        effect = "it is the strictest, and one more must go"
     raise NotApplicable(f"No item meets every constraint. Relax {best}={where[best]!r}: {effect}.")

@@ -10,19 +10,21 @@ from pandas.tseries.api import guess_datetime_format
 from recutils.data.tables import Table, counted
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "\\n"]
-_GROUPING = {".": ",' \xa0\u202f", ",": ".' \xa0\u202f"}  # what may part thousands, by decimal mark
+_GROUPING = {".": ",' \xa0\u202f", ",": ".' \xa0\u202f"}  # what may separate thousands, by decimal mark
 
 
 def mask(flags: pd.Series) -> np.ndarray:
+    """Flags as a NumPy mask, in which a missing flag is false."""
     return flags.to_numpy(bool, na_value=False)
 
 
 def is_blank(cells: pd.Series) -> np.ndarray:
+    """A mask of the cells that are empty or stand for a missing value, such as NA."""
     return mask(cells.str.lower().isin(BLANKS))
 
 
 def tidy(cells: pd.Series) -> pd.Series:
-    """Text that looks the same becomes the same."""
+    """Normalise Unicode and no-break spaces, so that text that looks the same is equal."""
     return cells.str.normalize("NFC").str.replace("\xa0", " ")
 
 
@@ -33,7 +35,7 @@ def distinct(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
 
 
 def ids(table: Table, cells: pd.Series) -> pd.Index:
-    """Integers if every id is spelt as one (7 or 7.0, but not 007), or else text."""
+    """Read a column as ids: integers if every id is spelt as one (7 or 7.0, but not 007), or else text."""
     codes, names = distinct(cells)
     table.refuse(names, names == "", "is empty, but every row needs an id here.")
     table.refuse(
@@ -62,7 +64,10 @@ def _spelt_with(cells: pd.Series, decimal: str) -> np.ndarray:
 
 
 def numbers(table: Table, cells: pd.Series, decimal: str | None) -> np.ndarray:
-    """NaN where a cell is not a number. One column has one decimal mark: the one that fits more cells."""
+    """Read a column as numbers, with NaN where a cell is not one.
+
+    A column has one decimal mark: `decimal`, or else the one that fits more cells.
+    """
     if cells.str.fullmatch("[0-9]+").all():
         return cells.astype("float64[pyarrow]").to_numpy(np.float64)
     cells = cells.str.replace("−", "-")
@@ -77,7 +82,7 @@ def numbers(table: Table, cells: pd.Series, decimal: str | None) -> np.ndarray:
 
 def _day_first(table: Table, cells: pd.Series, dates: str | None) -> bool:
     parts = cells.str.extract(r"\b(\d\d?)([./-])(\d\d?)[./-]\d\d")
-    first, second = (parts[place].astype("Float64").to_numpy(float, na_value=np.nan) for place in (0, 2))
+    first, second = (parts[group].astype("Float64").to_numpy(float, na_value=np.nan) for group in (0, 2))
     if dates is None and not ((first > 12).any() or (second > 12).any() or (parts[1] == ".").any()):
         fault = f"has two readings. Choose {table.option('dates', 'day-first')} or 'month-first'."
         table.refuse(cells, np.abs(first - second) > 0, fault)
@@ -90,7 +95,7 @@ def _day_first(table: Table, cells: pd.Series, dates: str | None) -> bool:
 
 
 def times(table: Table, cells: pd.Series, decimal: str | None, dates: str | None) -> np.ndarray:
-    """Numbers as they are, and dates as UTC datetimes."""
+    """Read a column as times. Numbers stay as they are, and dates become UTC datetimes."""
     codes, cells = distinct(cells)
     blank = is_blank(cells)
     value = numbers(table, cells, decimal)

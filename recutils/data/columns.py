@@ -6,7 +6,7 @@ from collections.abc import Callable
 from recutils.data.tables import Table
 from recutils.errors import DataError
 
-Column = str | int  # a name, or a place counted from 1
+Column = str | int  # a name, or a column number counted from 1
 
 _USERS = "user|student|customer|cust|reviewer|rater|reader|member|learner|pupil|person|client|viewer|visitor"
 _ITEMS = (
@@ -14,7 +14,8 @@ _ITEMS = (
     "business|restaurant"
 )
 _ID = "(id|code|number|num|no|nr|key)"
-# For each role, patterns from the surest down. Two different columns on the best one are an ambiguity.
+# For each role (what a column holds), patterns for its name, the most certain first.
+# If two columns match the first pattern that any column matches, the user must choose.
 _NAMES = {
     "user": [f"(id)?({_USERS}){_ID}?", f"({_USERS})name|uid|sid"],
     "item": [
@@ -38,6 +39,7 @@ _NAMES = {
 
 
 def plain(name: object) -> str:
+    """A column's name in lower case, with only its letters and digits."""
     return re.sub(r"[\W_]", "", str(name).casefold())
 
 
@@ -90,6 +92,7 @@ def usual(table: Table, role: str, taken: list[int]) -> int | None:
 
 
 def not_found(table: Table, role: str) -> DataError:
+    """The error for a role whose column cannot be found. It lists the columns and the option to use."""
     other = f" If that line is not a header, use {table.option('header', 0)}." if table.header else ""
     return DataError(
         f"Cannot tell which column of {table.name} holds the {role}. Choose it with {table.option(role)}. "

@@ -2,8 +2,8 @@
 
 import csv
 import gzip
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from typing import Any
 
@@ -20,7 +20,10 @@ from recutils.data.splits import Split, hold_out
 from recutils.errors import DataError
 from recutils.threads import in_blocks
 
-_COLUMNS = ["user", "item", "rating", "timestamp"]
+Pairs = tuple[np.ndarray, np.ndarray]  # a user id and an item id for each pair
+
+_UNTIMED_COLUMNS = ["user", "item", "rating"]
+_COLUMNS = [*_UNTIMED_COLUMNS, "timestamp"]
 _GENRES = (
     "unknown|Action|Adventure|Animation|Children's|Comedy|Crime|Documentary|Drama|Fantasy|Film-Noir|Horror|"
     "Musical|Mystery|Romance|Sci-Fi|Thriller|War|Western"
@@ -40,9 +43,12 @@ def _file(files: Files, name: str) -> bytes:
 
 def _table(files: Files, name: str, names: list[str], sep: str, **options: Any) -> pd.DataFrame:
     """A file whose layout is known, so nothing is sniffed."""
-    data = gzip.decompress(_file(files, name)) if name.endswith(".gz") else _file(files, name)
+    data = _file(files, name)
+    if name.endswith(".gz"):
+        data = gzip.decompress(data)
     if sep == "::":  # pandas' fast parser takes one character
-        data, sep = data.replace(b"::", b"\t"), "\t"
+        data = data.replace(b"::", b"\t")
+        sep = "\t"
     options = {"encoding": "latin-1", "keep_default_na": False, "na_values": ["", "?"], **options}
     try:
         return pd.read_csv(BytesIO(data), sep=sep, names=names, **options)
@@ -66,8 +72,8 @@ def _ml_small(files: Files) -> Ratings:
 def _ml_100k(files: Files) -> Ratings:
     genres = _GENRES.split("|")
     films = _table(files, "u.item", ["item", "title", "release", "video", "url", *genres], "|")
-    named = np.array(genres[1:])
-    films["genres"] = ["|".join(named[flags]) or None for flags in films[genres[1:]].to_numpy(bool)]
+    known = np.array([genre for genre in genres if genre != "unknown"])
+    films["genres"] = ["|".join(known[flags]) or None for flags in films[known].to_numpy(bool)]
     people = _table(files, "u.user", ["user", "age", "gender", "occupation", "zip"], "|").drop(columns="zip")
     ratings = Ratings.from_frame(_table(files, "u.data", _COLUMNS, "\t"), (1, 5))
     return ratings.with_items(_with_year(films)).with_users(people)
@@ -79,7 +85,7 @@ def _ml_1m(files: Files) -> Ratings:
     people["occupation"] = np.array(_OCCUPATIONS.split("|"))[people["occupation"]]
     frame = _table(files, "ratings.dat", _COLUMNS, "::")
     if frame["timestamp"].isna().all():
-        ratings = Ratings.from_frame(frame[_COLUMNS[:3]], (1, 5)).noted("This copy has no timestamps.")
+        ratings = Ratings.from_frame(frame[_UNTIMED_COLUMNS], (1, 5)).noted("This copy has no timestamps.")
     else:
         ratings = Ratings.from_frame(frame, (1, 5))
     return ratings.with_items(_with_year(films)).with_users(people[["user", "age", "gender", "occupation"]])
@@ -96,12 +102,13 @@ def _lastfm(files: Files) -> Ratings:
 
 
 def _epinions(files: Files) -> Ratings:
-    return Ratings.from_frame(_table(files, "ratings_data.txt", _COLUMNS[:3], r"\s+"), (1, 5))
+    return Ratings.from_frame(_table(files, "ratings_data.txt", _UNTIMED_COLUMNS, r"\s+"), (1, 5))
 
 
 def _book_crossing(files: Files) -> Ratings:
     options = {"header": 0, "dtype": {"item": str}, "escapechar": "\\", "na_values": []}
-    frame = _table(files, "BX-Book-Ratings.csv", _COLUMNS[:3], ";", **options)
+    frame = _table(files, "BX-Book-Ratings.csv", _UNTIMED_COLUMNS, ";", **options)
+    frame["item"] = frame["item"].str.strip()  # a few ISBNs start with a blank
     rated = frame["rating"] != 0
     note = f"Left out {np.sum(~rated):,} rows whose 0 means 'not rated'."
     return Ratings.from_frame(frame[rated], (1, 10)).noted(note)
@@ -114,13 +121,43 @@ def _oulad(files: Files) -> Ratings:
     return Ratings.from_frame(frame[marked], (0, 100)).noted(note)
 
 
+def _ml_100k_test_pairs(files: Files, split: str) -> Pairs:
+    test = _table(files, f"{split}.test", _COLUMNS, "\t")
+    return test["user"].to_numpy(), test["item"].to_numpy()
+
+
+def _netflix_test_pairs(files: Files, split: str) -> Pairs:
+    name = f"{split}.txt"
+    probe = netflix.parse(name, _file(files, name), rated=False)
+    return probe.users, probe.films
+
+
 @dataclass(frozen=True)
 class Dataset:
+    """Everything that is particular to one named data set.
+
+    Attributes:
+        read: Reads the ratings and attributes from a copy's files.
+        files: File names, any one of which shows that a copy is present.
+        size: The number of ratings in the published set.
+        download: Where to get the set, or None if it is bundled or may not be distributed.
+        splits: The name of each published split, and the function that reads its test pairs, given the
+            copy's files and that name.
+        optional: True if users bring their own copy, so that a study may go on without it.
+        unpublished_label: What reports call a copy that is not the published one. `{name}` stands for
+            the data set's name.
+        unpublished_markers: Names of files that mark a copy as not the published one, whatever its size,
+            each with the note that says why.
+    """
+
     read: Callable[[Files], Ratings]
-    files: tuple[str, ...]  # any one of these shows that a copy is present
-    size: int  # ratings in the published set
+    files: tuple[str, ...]
+    size: int
     download: Download | None = None
-    splits: tuple[str, ...] = ()
+    splits: Mapping[str, Callable[[Files, str], Pairs]] = field(default_factory=dict)
+    optional: bool = False
+    unpublished_label: str = "{name}, partial copy"
+    unpublished_markers: Mapping[str, str] = field(default_factory=dict)
 
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
@@ -134,7 +171,7 @@ DATASETS = {
             f"{_GROUPLENS}/movielens/ml-100k.zip",
             "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
         ),
-        ("ua", "ub", "u1", "u2", "u3", "u4", "u5"),
+        splits=dict.fromkeys(["ua", "ub", "u1", "u2", "u3", "u4", "u5"], _ml_100k_test_pairs),
     ),
     "ml-1m": Dataset(
         _ml_1m,
@@ -178,7 +215,19 @@ DATASETS = {
             "f2ed1902616c1fe8d2824d872c0b7d2d72be435bf0124d077044fe4be2c6d3e4",
         ),
     ),
-    "netflix": Dataset(netflix.read_netflix, netflix.FIRST_FILES, 100_480_507, splits=("probe",)),
+    "netflix": Dataset(
+        netflix.read_netflix,
+        netflix.FIRST_FILES,
+        100_480_507,
+        splits={"probe": _netflix_test_pairs},
+        optional=True,
+        unpublished_label="Netflix-format files",
+        unpublished_markers={
+            netflix.SIMULATED: (
+                "These are simulated ratings in Netflix's file format. No result on them is a Netflix result."
+            )
+        },
+    ),
 }
 
 
@@ -193,53 +242,112 @@ def _files(name: str) -> Files:
     return files_in(bundle.DATA / name) or locate(name, dataset.files, dataset.download)
 
 
-def load_dataset(name: str) -> Ratings:
-    """One of `DATASETS`: bundled, found under RECUTILS_DATA, or else downloaded once."""
-    dataset, files = _dataset(name), _files(name)
-    ratings = dataset.read(files)
-    doubt = []
-    if netflix.SIMULATED in files:
-        doubt = [
-            "These are simulated ratings in Netflix's file format. No result on them is a Netflix result."
-        ]
-    elif len(ratings) != dataset.size:
-        doubt = [
-            f"This copy is not the published {name} data: it has {len(ratings):,} ratings, not "
+def _why_unpublished(name: str, files: Files, size: int) -> str | None:
+    """The note for a copy that is not the published data set, or None if it is."""
+    dataset = _dataset(name)
+    for marker, note in dataset.unpublished_markers.items():
+        if marker in files:
+            return note
+    if size != dataset.size:
+        return (
+            f"This copy is not the published {name} data: it has {size:,} ratings, not "
             f"{dataset.size:,}. Results on it cannot be compared with published figures."
-        ]
-    return replace(ratings, source=Source(name, not doubt, (*doubt, *ratings.source.notes)))
+        )
+    return None
+
+
+def load_dataset(name: str) -> Ratings:
+    """Load a named data set, with its attributes.
+
+    A set that is not bundled is looked for in the folder that `RECUTILS_DATA` names, and then in the cache.
+    Failing that, it is downloaded into the cache, unless `RECUTILS_OFFLINE=1`. Netflix is never downloaded.
+
+    Args:
+        name: One of ml-small (bundled), ml-100k, ml-1m, lastfm, epinions, book-crossing, oulad and netflix.
+
+    Returns:
+        The ratings. If the copy is not the published one, `source.published` is false and a note says why.
+
+    Raises:
+        DataError: The name is unknown, or a file is malformed.
+        MissingData: No copy was found or downloaded. This `DataError` says which file to put where.
+    """
+    files = _files(name)
+    ratings = _dataset(name).read(files)
+    notes = ratings.source.notes
+    caveat = _why_unpublished(name, files, len(ratings))
+    if caveat:
+        notes = (caveat, *notes)
+    return replace(ratings, source=Source(name, published=caveat is None, notes=notes))
+
+
+def source_label(source: Source) -> str:
+    """What reports call some ratings: their name, unless they are an unpublished copy of a named data set."""
+    if source.name in DATASETS and not source.published:
+        return DATASETS[source.name].unpublished_label.format(name=source.name)
+    return source.name
 
 
 def _check_split(name: str, split: str) -> None:
-    if split not in (splits := _dataset(name).splits):
+    splits = _dataset(name).splits
+    if split not in splits:
         raise DataError(f"{name} has no published split {split!r}; it has {', '.join(splits) or 'none'}.")
 
 
 def load_split(name: str, split: str) -> Split:
-    """A published split: ua, ub or u1 to u5 of ml-100k, or the probe of netflix."""
+    """Load a named data set, split as its publishers split it.
+
+    Args:
+        name: The data set, as for `load_dataset`.
+        split: ua, ub or u1 to u5 for ml-100k, or probe for netflix.
+
+    Returns:
+        The training set and the test set.
+
+    Raises:
+        DataError: The data set has no such split, or its files are missing or malformed.
+    """
     _check_split(name, split)
     return published_split(load_dataset(name), split)
 
 
 def published_split(ratings: Ratings, split: str) -> Split:
-    """Split ratings that came from `load_dataset`. The test pairs are taken out of the training half."""
-    _check_split(ratings.source.name, split)
-    files = _files(ratings.source.name)
-    if split == "probe":
-        users, items, _, _ = netflix.parse("probe.txt", _file(files, "probe.txt"), rated=False)
-    else:
-        users, items = _table(files, f"{split}.test", _COLUMNS, "\t")[["user", "item"]].to_numpy().T
-    user, item = look_up(ratings.users, users), look_up(ratings.items, items)
-    width = np.int64(len(ratings.items))
-    pairs = pd.Index((user * width + item)[(user >= 0) & (item >= 0)]).unique()
-    pairs.get_indexer(pairs[:1])  # builds the hash table before threads share it
+    """Apply a published split to a named data set that is already loaded.
 
-    def tested(start: int, stop: int) -> np.ndarray:
-        return pairs.get_indexer(ratings.user[start:stop] * width + ratings.item[start:stop]) >= 0
+    Args:
+        ratings: What `load_dataset` returned, or a subset of it.
+        split: The name of the split, as for `load_split`.
 
-    held = np.concatenate(in_blocks(tested, len(ratings), 2**22))
+    Returns:
+        The ratings of the published test pairs as the test set, and all the others as the training set.
+        A note counts the test pairs that are not among the ratings, if there are any.
+
+    Raises:
+        DataError: The data set has no such split, or the split's file is missing or malformed.
+    """
+    name = ratings.source.name
+    _check_split(name, split)
+    read_test_pairs = _dataset(name).splits[split]
+    users, items = read_test_pairs(_files(name), split)
+    held = _among_pairs(ratings, users, items)
     if absent := len(users) - held.sum():
         ratings = ratings.noted(
             f"{absent:,} of the {len(users):,} {split} pairs are not among these ratings."
         )
     return hold_out(ratings, held)
+
+
+def _among_pairs(ratings: Ratings, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """A mask of the ratings whose user id and item id are one of these pairs."""
+    user = look_up(ratings.users, users)
+    item = look_up(ratings.items, items)
+    known = (user >= 0) & (item >= 0)
+    n_items = np.int64(len(ratings.items))
+    wanted = pd.Index(user[known] * n_items + item[known]).unique()
+    wanted.get_indexer(wanted[:1])  # builds the hash table before threads share it
+
+    def is_wanted(start: int, stop: int) -> np.ndarray:
+        pairs = ratings.user[start:stop] * n_items + ratings.item[start:stop]
+        return wanted.get_indexer(pairs) >= 0
+
+    return np.concatenate(in_blocks(is_wanted, len(ratings), 2**22))

@@ -19,12 +19,21 @@ class MissingData(DataError):
 
 @dataclass(frozen=True)
 class Download:
+    """Where to get a data set's zip, and how to check it.
+
+    Attributes:
+        url: The address of the zip.
+        sha256: The hash of the zip, if it is known.
+        ratings_sha256: The hash of the ratings file in the zip, where only that is known.
+    """
+
     url: str
-    sha256: str | None = None  # of the zip
-    ratings_sha256: str | None = None  # of the ratings file in it, where only that is known
+    sha256: str | None = None
+    ratings_sha256: str | None = None
 
     @property
     def archive(self) -> str:
+        """The file name of the zip."""
         return self.url.rpartition("/")[2]
 
 
@@ -35,18 +44,21 @@ def _cache() -> Path:
     return Path(pooch.os_cache("recutils"))
 
 
-def files_in(place: Path) -> Files:
-    """The files of a zip, or of a folder and the zips in it. Unpacked files come first."""
-    if place.is_dir():
-        paths = sorted(path for path in place.rglob("*") if path.is_file())
-        zipped = [files_in(path) for path in paths if path.suffix == ".zip"]
-        return {name: file for files in zipped for name, file in files.items()} | {p.name: p for p in paths}
-    if not place.is_file():
+def files_in(path: Path) -> Files:
+    """The files of a zip, or of a folder and the zips in it. An unpacked file hides a zipped namesake."""
+    if path.is_dir():
+        unpacked = sorted(file for file in path.rglob("*") if file.is_file())
+        zipped: Files = {}
+        for file in unpacked:
+            if file.suffix == ".zip":
+                zipped |= files_in(file)
+        return zipped | {file.name: file for file in unpacked}
+    if not path.is_file():
         return {}
     try:
-        root = zipfile.Path(place)
+        root = zipfile.Path(path)
     except zipfile.BadZipFile as error:
-        raise DataError(f"{place} is not a whole zip file. Delete it and get it again.") from error
+        raise DataError(f"{path} is not a whole zip file. Delete it and get it again.") from error
     return {name.rpartition("/")[2]: root / name for name in root.root.namelist()}
 
 
@@ -54,9 +66,12 @@ def locate(name: str, wanted: tuple[str, ...], download: Download | None) -> Fil
     """The files of the data set `name`, which is recognised by any one of the `wanted` file names."""
     own = os.environ.get("RECUTILS_DATA")
     folders = [Path(own).expanduser(), _cache()] if own else [_cache()]
+    candidates = [name, f"{name}.zip"]
+    if download:
+        candidates.append(download.archive)
     for folder in folders:
-        for place in [name, f"{name}.zip", *([download.archive] if download else [])]:
-            files = files_in(folder / place)
+        for candidate in candidates:
+            files = files_in(folder / candidate)
             if any(file in files for file in wanted):
                 return files
     other = "" if own else " To use another folder, name it in RECUTILS_DATA."

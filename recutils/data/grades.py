@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from recutils.errors import DataError
 
 LETTERS = ("F", "D-", "D", "D+", "C-", "C", "C+", "B-", "B", "B+", "A-", "A")  # worth 1 to 12
-POINTS = {letter: float(place) for place, letter in enumerate(LETTERS, 1)} | {"A+": 12.0}
+POINTS = {letter: float(points) for points, letter in enumerate(LETTERS, 1)} | {"A+": 12.0}
 # Withdrawn, pass, satisfactory, audit, no credit, incomplete and the like: on a transcript, but on no scale.
 NO_POINTS = ("W", "WD", "WP", "P", "NP", "S", "U", "AU", "CR", "NC", "I", "INC", "IP", "NR", "TR")
 _DASHES = str.maketrans("−–—‐‑", "-----", " ")
 
 
 def spelling(grade: object) -> str:
+    """A grade in a standard form: upper case, with plain hyphens and no spaces."""
     return str(grade).upper().translate(_DASHES)
 
 

@@ -18,8 +18,21 @@ def as_index(ids: Any) -> pd.Index:
 def _as_text(ids: pd.Index) -> pd.Index:
     if ids.inferred_type == "string":
         return ids
-    whole = (int(id_) if isinstance(id_, float | np.floating) and id_.is_integer() else id_ for id_ in ids)
-    return pd.Index([str(id_) for id_ in whole])
+    return pd.Index([_spelling(id_) for id_ in ids])
+
+
+def _spelling(id_: Any) -> str:
+    is_whole_float = isinstance(id_, float | np.floating) and id_.is_integer()
+    return str(int(id_)) if is_whole_float else str(id_)
+
+
+def hash_ids(ids: pd.Index) -> np.ndarray:
+    """A uint64 for each id, which depends only on the id as text: 7, 7.0 and "7" hash alike."""
+    if ids.inferred_type == "integer":
+        text = np.array([str(id_) for id_ in ids.tolist()], object)  # spares a test of each id's type
+    else:
+        text = _as_text(ids).to_numpy(object)
+    return pd.util.hash_array(text, categorize=False)
 
 
 def encode(ids: pd.Series, name: str) -> tuple[np.ndarray, pd.Index]:
@@ -27,7 +40,8 @@ def encode(ids: pd.Series, name: str) -> tuple[np.ndarray, pd.Index]:
     codes, distinct = pd.factorize(ids)
     if (codes < 0).any():
         raise DataError(f"Row {ids.index[np.argmin(codes)]} has no {name}.")
-    distinct = pd.Index(np.asarray(distinct)) if isinstance(distinct, pd.CategoricalIndex) else distinct
+    if isinstance(distinct, pd.CategoricalIndex):
+        distinct = pd.Index(np.asarray(distinct))
     if distinct.inferred_type.startswith("mixed"):
         distinct = _as_text(distinct)
     order, distinct = pd.factorize(distinct, sort=True)
@@ -40,4 +54,5 @@ def look_up(known: pd.Index, ids: Any) -> np.ndarray:
     if asked.inferred_type == known.inferred_type:
         return known.get_indexer(asked).astype(np.int32)
     rows, distinct = pd.factorize(asked, use_na_sentinel=False)
-    return _as_text(known).get_indexer(_as_text(pd.Index(distinct))).astype(np.int32)[rows]
+    codes = _as_text(known).get_indexer(_as_text(pd.Index(distinct)))
+    return codes.astype(np.int32)[rows]

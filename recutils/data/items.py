@@ -65,9 +65,28 @@ def read_items(
     sheet: str | None = None,
     member: str | None = None,
 ) -> pd.DataFrame:
-    """Read one item a row, for `Ratings.with_items`: `item`, `title`, `year`, `genres` and other columns.
+    """Read a file with one item a row, for `Ratings.with_items`.
 
-    Links and empty columns are dropped. The options are those of `read_ratings`.
+    Numbers and prices become numbers, and genres are joined by `|`. If there is no column of years, they are
+    taken from titles like "Up (2009)". Links and empty columns are dropped.
+
+    Args:
+        path: Any kind of file that `read_ratings` reads.
+        item: The column of item ids, by name or by number from 1. By default it is detected.
+        title: The column of titles, given in the same way.
+        encoding: The encoding of a text file, such as "latin-1" or "utf-16". It is never guessed.
+        separator: What lies between cells, such as "tab" or "~". By default it is detected.
+        header: The number of the line that names the columns, or 0 if none does. By default it is detected.
+        decimal: The decimal mark, "." or ",". By default it is detected.
+        sheet: Which sheet of a workbook to read.
+        member: Which file of a zip to read.
+
+    Returns:
+        The column item, then title, year and genres where the file has them, and its other columns.
+
+    Raises:
+        DataError: The file is missing, malformed or ambiguous, or lists an item twice with different
+            attributes.
     """
     path = Path(path).expanduser()
     table = Table(path.name, columns.recogniser(item, title), flag="--items-")

@@ -11,45 +11,82 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from recutils.data.ids import encode, look_up
+from recutils.data.ids import encode, hash_ids, look_up
 from recutils.errors import DataError
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where ratings came from. `notes` say what was read and left out; they quote nobody's ratings."""
+    """Where ratings came from.
+
+    Attributes:
+        name: The name of the data set or file.
+        published: True for the whole of a published data set, so that results can be compared with
+            published figures.
+        notes: What was read and what was left out. They hold counts, never an id or a person's rating.
+    """
 
     name: str = "ratings"
-    published: bool = False  # the whole of a published data set, so published figures can be compared
+    published: bool = False
     notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ratings:
-    """One row a rating: `user` and `item` hold codes into `users` and `items`, the caller's own ids.
+    """A table of ratings, with at most one for each user and item.
 
-    A subset keeps every id, so a code means the same in a training set and its test set.
+    Make one with `read_ratings`, `load_dataset` or `Ratings.from_frame`. It never changes: the methods
+    that edit it return another table. `len(ratings)` is the number of ratings.
+
+    Ids are the data's own names for users and items. A code is an id's position in `users` or `items`,
+    counted from 0. A subset keeps every id, so a code means the same in a training set and its test set.
+
+    Attributes:
+        users: The distinct user ids. Some may have no rating in this table.
+        items: The distinct item ids, which make up the catalogue. Some may have no rating in this table.
+        user: Each rating's user code, in int32.
+        item: Each rating's item code, in int32.
+        value: Each rating's value, in float64.
+        time: Each rating's time, as numbers or datetimes, or None if the data has no times.
+        declared_scale: The lowest and highest possible rating, or None if they were not given.
+        item_attributes: A frame with one row for each of `items`, or None. See `with_items`.
+        user_attributes: A frame with one row for each of `users`, or None. See `with_users`.
+        source: Where the ratings came from. `source.name` is the data set or file, `source.published` is
+            true for the whole of a published data set, and `source.notes` say what was read and left out.
+        threshold: The lowest rating that counts as relevant, or None to let `liked` derive it.
     """
 
     users: pd.Index
     items: pd.Index
-    user: np.ndarray  # int32
-    item: np.ndarray  # int32
-    value: np.ndarray  # float64
+    user: np.ndarray
+    item: np.ndarray
+    value: np.ndarray
     time: np.ndarray | None = None
     declared_scale: tuple[float, float] | None = None
-    item_attributes: pd.DataFrame | None = None  # one row for each of `items`
+    item_attributes: pd.DataFrame | None = None
     user_attributes: pd.DataFrame | None = None
     source: Source = Source()
-    threshold: float | None = None  # sets `liked`
+    threshold: float | None = None
 
     @classmethod
     def from_frame(
         cls, frame: pd.DataFrame, scale: tuple[float, float] | None = None, source: Source | None = None
     ) -> Self:
-        """Read the columns user, item, rating and (optionally) timestamp by name.
+        """Make ratings from a pandas frame with one rating a row.
 
-        Blank ratings are left out. Of repeated pairs the latest is kept, by time and then by row.
+        Blank ratings are left out, with a warning. So are all but the latest rating of a repeated pair.
+
+        Args:
+            frame: The columns user, item and rating, and optionally timestamp. Others are ignored.
+            scale: The lowest and highest possible rating. By default the range of the ratings is used.
+            source: A name and notes to keep with the ratings.
+
+        Returns:
+            The ratings, in the order of the frame's rows.
+
+        Raises:
+            DataError: A column or an id is missing, a rating is not a number or is outside the scale, a
+                time cannot be read, or there are no ratings.
         """
         if missing := [name for name in ("user", "item", "rating") if name not in frame]:
             raise DataError(f"The frame has no column {missing[0]!r}; its columns are {list(frame.columns)}.")
@@ -58,7 +95,8 @@ class Ratings:
         if not rated.any():
             raise DataError("There are no ratings.")
         if not rated.all():
-            frame, value = frame[rated], value[rated]
+            frame = frame[rated]
+            value = value[rated]
         user, users = encode(frame["user"], "user")
         item, items = encode(frame["item"], "item")
         time = _checked_times(frame["timestamp"]) if "timestamp" in frame else None
@@ -68,6 +106,11 @@ class Ratings:
         return ratings.without_repeats()
 
     def without_repeats(self) -> Self:
+        """Keep only the latest rating of each user and item, by time and then by row.
+
+        Returns:
+            The ratings that are left. If any were dropped, a warning and a note say how many.
+        """
         repeats = len(self) - self.by_user.nnz
         if repeats == 0:
             return self
@@ -75,54 +118,110 @@ class Ratings:
         if self.time is not None:
             order = pd.Series(self.time).sort_values(kind="stable", na_position="first").index.to_numpy()
         pair = self.user.astype(np.int64) * len(self.items) + self.item
-        latest = np.sort(order[~pd.Index(pair[order]).duplicated(keep="last")])
+        superseded = pd.Index(pair[order]).duplicated(keep="last")
+        latest = np.sort(order[~superseded])
         return self.subset(latest)._warned(
             f"Left out {repeats:,} repeated ratings of the same user and item; the latest of each is kept."
         )
 
     def to_frame(self) -> pd.DataFrame:
+        """Give the ratings as a pandas frame, in the data's own ids.
+
+        Returns:
+            The columns user, item and rating, and timestamp if there are times.
+        """
         columns = {"user": self.users[self.user], "item": self.items[self.item], "rating": self.value}
-        return pd.DataFrame(columns if self.time is None else {**columns, "timestamp": self.time})
+        if self.time is not None:
+            columns["timestamp"] = self.time
+        return pd.DataFrame(columns)
 
     def subset(self, rows: np.ndarray) -> Self:
-        """The ratings at these row numbers, or where this mask is true."""
+        """Select some of the ratings.
+
+        Args:
+            rows: Row numbers, or a mask that is true for each rating to keep.
+
+        Returns:
+            Those ratings, with all the same ids, codes and attributes.
+        """
         time = None if self.time is None else self.time[rows]
         return replace(self, user=self.user[rows], item=self.item[rows], value=self.value[rows], time=time)
 
     def compacted(self) -> Self:
-        """Without the ids that have no rating here. Codes change, so compact before splitting."""
-        users, items = self.user_counts > 0, self.item_counts > 0
+        """Drop the users and items that have no rating here. Codes change, so do this before splitting.
+
+        Returns:
+            The same ratings, with new codes.
+        """
+        kept_users = self.user_counts > 0
+        kept_items = self.item_counts > 0
+        new_user_codes = np.cumsum(kept_users, dtype=np.int32) - 1
+        new_item_codes = np.cumsum(kept_items, dtype=np.int32) - 1
         return replace(
             self,
-            users=self.users[users],
-            items=self.items[items],
-            user=(np.cumsum(users, dtype=np.int32) - 1)[self.user],
-            item=(np.cumsum(items, dtype=np.int32) - 1)[self.item],
-            user_attributes=None if self.user_attributes is None else self.user_attributes[users],
-            item_attributes=None if self.item_attributes is None else self.item_attributes[items],
+            users=self.users[kept_users],
+            items=self.items[kept_items],
+            user=new_user_codes[self.user],
+            item=new_item_codes[self.item],
+            user_attributes=None if self.user_attributes is None else self.user_attributes[kept_users],
+            item_attributes=None if self.item_attributes is None else self.item_attributes[kept_items],
         )
 
     def with_values(self, value: np.ndarray) -> Self:
-        """The same pairs and scale with other values, which may lie outside the scale (as noisy ones do)."""
+        """Replace the value of every rating.
+
+        Args:
+            value: A new value for each rating. It may lie outside the scale, as a noisy rating does.
+
+        Returns:
+            The same users, items and scale, with the new values.
+        """
         return replace(self, value=np.array(value, np.float64), declared_scale=self.scale)
 
     def with_items(self, attributes: pd.DataFrame, unrated: bool = False) -> Self:
-        """Attach item attributes, keyed by an `item` column or else the index.
+        """Attach item attributes, such as titles and genres, in place of any earlier ones.
 
-        With `unrated`, items that nobody rated join the catalogue, for content models to recommend.
+        Args:
+            attributes: One row for each item, with its id in an `item` column or else in the index.
+            unrated: Whether items that nobody rated join the catalogue, for content models to recommend.
+
+        Returns:
+            The ratings with `item_attributes` set. An item that `attributes` lacks gets blanks.
+
+        Raises:
+            DataError: An item is listed twice, or none of the listed items is in the catalogue.
         """
         attributes = attributes.set_index("item") if "item" in attributes else attributes
         items = self.items
         if unrated:
-            items = items.append(attributes.index[look_up(items, attributes.index) < 0]).rename("item")
+            new_items = attributes.index[look_up(items, attributes.index) < 0]
+            items = items.append(new_items).rename("item")
         return replace(self, items=items, item_attributes=_aligned(attributes, items))
 
     def with_users(self, attributes: pd.DataFrame) -> Self:
-        """Attach user attributes, keyed by a `user` column or else the index."""
+        """Attach user attributes, such as age, in place of any earlier ones.
+
+        Args:
+            attributes: One row for each user, with the id in a `user` column or else in the index.
+
+        Returns:
+            The ratings with `user_attributes` set. A user whom `attributes` lacks gets blanks.
+
+        Raises:
+            DataError: A user is listed twice, or none of the listed users is in the ratings.
+        """
         attributes = attributes.set_index("user") if "user" in attributes else attributes
         return replace(self, user_attributes=_aligned(attributes, self.users))
 
     def noted(self, *notes: str) -> Self:
+        """Add notes, which are shown whenever the ratings are printed or described in a report.
+
+        Args:
+            *notes: Sentences about the data. They should name no id and no person's rating.
+
+        Returns:
+            The ratings with these notes at the end of `source.notes`.
+        """
         return replace(self, source=replace(self.source, notes=(*self.source.notes, *notes)))
 
     def _warned(self, note: str) -> Self:
@@ -131,75 +230,108 @@ class Ratings:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of users and the number of items, counting those with no rating here."""
         return len(self.users), len(self.items)
 
     @cached_property
     def scale(self) -> tuple[float, float]:
-        """The declared scale, or else the range of these ratings (never of held-out ones)."""
+        """The lowest and highest rating: `declared_scale`, or else the range of the ratings in this table.
+
+        A training set's scale therefore never depends on held-out ratings.
+        """
         return self.declared_scale or (float(self.value.min()), float(self.value.max()))
 
     @property
     def star(self) -> float:
-        """A quarter of the scale: one star on 1 to 5. Settings in this unit carry over to any scale."""
-        return (self.scale[1] - self.scale[0]) / 4 or 1.0
+        """A quarter of the scale's width, which is one star on a scale of 1 to 5.
+
+        A setting that is given in this unit carries over to any scale. It is 1 if the scale has no width.
+        """
+        low, high = self.scale
+        return (high - low) / 4 or 1.0
 
     @cached_property
     def liked(self) -> float:
-        """Ratings from here up are relevant: the top quarter of the scale, so 4 on 1 to 5.
+        """The lowest rating that counts as relevant when lists are evaluated.
 
-        An undeclared scale may end at an outlier, so there the top tenth of the ratings always count.
+        It is `threshold` if that is set. Otherwise it is where the top quarter of the scale begins, which is
+        4 on a scale of 1 to 5. An undeclared scale may end at an outlier, so there it is at most `top_tenth`.
         """
         if self.threshold is not None:
             return self.threshold
-        quarter = self.scale[1] - self.star
-        return quarter if self.declared_scale else min(quarter, self.top_tenth)
+        _, high = self.scale
+        top_quarter = high - self.star
+        return top_quarter if self.declared_scale else min(top_quarter, self.top_tenth)
 
     @cached_property
     def top_tenth(self) -> float:
-        """Where the best tenth of the ratings begins; never at the lowest rating, unless all are alike."""
-        tenth, higher = np.quantile(self.value, 0.9, method="higher"), self.value > self.value.min()
-        return float(max(tenth, self.value[higher].min()) if higher.any() else tenth)
+        """The 90th percentile of the ratings. It is above the lowest rating, unless all are the same."""
+        quantile = np.quantile(self.value, 0.9, method="higher")
+        above_lowest = self.value > self.value.min()
+        if not above_lowest.any():
+            return float(quantile)
+        second_lowest = self.value[above_lowest].min()
+        return float(max(quantile, second_lowest))
 
     @cached_property
     def by_user(self) -> csr_array:
-        """Users by items in float32, with sorted rows. A stored 0 is a rating."""
+        """The sparse matrix of users by items, in float32, with sorted indices. A stored 0 is a rating."""
         return csr_array((self.value.astype(np.float32), (self.user, self.item)), shape=self.shape)
 
     @cached_property
     def by_item(self) -> csr_array:
+        """The sparse matrix of items by users: the transpose of `by_user`, stored row by row."""
         return self.by_user.T.tocsr()
 
     @cached_property
     def mean(self) -> float:
+        """The mean of all the ratings."""
         return float(self.value.mean())
 
     @cached_property
     def user_counts(self) -> np.ndarray:
+        """How many ratings each user has, by code."""
         return np.bincount(self.user, minlength=len(self.users))
 
     @cached_property
     def item_counts(self) -> np.ndarray:
+        """How many ratings each item has, by code."""
         return np.bincount(self.item, minlength=len(self.items))
 
     @cached_property
     def user_means(self) -> np.ndarray:
-        """NaN for a user with no ratings."""
+        """Each user's mean rating, by code, or NaN for a user with no ratings."""
         return _means(self.user, self.value, self.user_counts)
 
     @cached_property
     def item_means(self) -> np.ndarray:
+        """Each item's mean rating, by code, or NaN for an item with no ratings."""
         return _means(self.item, self.value, self.item_counts)
+
+    @cached_property
+    def user_hashes(self) -> np.ndarray:
+        """A uint64 hash of each user's id as text. It orders ties in a way that does not depend on codes."""
+        return hash_ids(self.users)
+
+    @cached_property
+    def item_hashes(self) -> np.ndarray:
+        """A uint64 hash of each item's id as text. It orders ties in a way that does not depend on codes."""
+        return hash_ids(self.items)
 
     @property
     def titles(self) -> pd.Series:
-        """Each item's title, or its id where it has none."""
+        """Each item's title, indexed by id. An item with no title gets its id as text."""
         ids = self.items.to_series().astype(str)
         if self.item_attributes is None or "title" not in self.item_attributes:
             return ids
         return self.item_attributes["title"].fillna(ids).astype(str)
 
     def fingerprint(self) -> str:
-        """A SHA-256 of the ids and ratings, whatever the order of the rows."""
+        """Hash the ids and ratings, to record exactly which data a result came from.
+
+        Returns:
+            A SHA-256 in hexadecimal. The order of the rows, times and attributes do not affect it.
+        """
         digest = hashlib.sha256("\0".join(map(str, [*self.users, *self.items])).encode())
         for part in (self.by_user.indptr, self.by_user.indices, self.by_user.data):
             digest.update(part.tobytes())
@@ -219,7 +351,8 @@ class Ratings:
     def _size(self) -> str:
         if len(self) == 0:
             return "no ratings"
-        users, items = np.count_nonzero(self.user_counts), np.count_nonzero(self.item_counts)
+        users = np.count_nonzero(self.user_counts)
+        items = np.count_nonzero(self.item_counts)
         # Rounded, since the ends of an undeclared scale are two people's own ratings.
         low, high = (float(f"{end:.3g}") for end in self.scale)
         about = "" if (low, high) == tuple(self.scale) else "about "
@@ -227,6 +360,7 @@ class Ratings:
 
 
 def as_ratings(data: Ratings | pd.DataFrame) -> Ratings:
+    """The data as `Ratings`, for functions that also accept a frame of user, item and rating."""
     return Ratings.from_frame(data) if isinstance(data, pd.DataFrame) else data
 
 
@@ -256,6 +390,7 @@ def _checked_times(cells: pd.Series) -> np.ndarray:
 
 
 def _aligned(attributes: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
+    """The attributes with one row for each of `ids`, in that order."""
     if attributes.index.has_duplicates:
         twice = attributes.index[attributes.index.duplicated()][0]
         raise DataError(f"The attributes list {ids.name} '{twice}' more than once.")

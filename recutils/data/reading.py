@@ -40,7 +40,7 @@ def _roles(table: Table, chosen: dict[str, Column | list[Column] | None]) -> dic
     filled = [at for at in table.cells if (table.cells[at] != "").any()]
 
     def taken() -> list[int]:
-        return [at for places in roles.values() for at in places]
+        return [at for positions in roles.values() for at in positions]
 
     def free() -> list[int]:
         return [at for at in filled if at not in taken()]
@@ -92,10 +92,10 @@ def _values(
     lettered = counts[letters].sum() > counts[plain].sum()
     if all(to is None for to in (grades or {}).values()):  # only the user's map can put both on one scale
         letters, plain = letters & lettered, plain & (not lettered)
-    pointless = graded & np.isnan(earned)
+    no_points = graded & np.isnan(earned)
     fault = "is not a known grade" if lettered else "is not a number"
     advice = f"Correct it, or give its points (or None, to leave it out) with {table.option('grades')}."
-    table.refuse(labels, ~(letters | plain | pointless | blank | skipped), f"{fault}. {advice}")
+    table.refuse(labels, ~(letters | plain | no_points | blank | skipped), f"{fault}. {advice}")
     value = np.where(letters, earned, np.where(plain, value, np.nan))
     if scale:
         fault = f"is outside the scale {scale[0]:g} to {scale[1]:g}."
@@ -108,7 +108,7 @@ def _values(
 
     for rows, noun, why in (
         (blank, "blank rating", ""),
-        (pointless, "mark", f" with no points ({', '.join(sorted(set(marks[pointless])))})"),
+        (no_points, "mark", f" with no points ({', '.join(sorted(set(marks[no_points])))})"),
         (skipped, "row", f" whose {unrated} means 'not rated'"),
     ):
         if rows.any():
@@ -123,8 +123,8 @@ def _values(
     return value[codes], scale
 
 
-def _ids(table: Table, rows: pd.DataFrame, places: list[int]) -> pd.Index:
-    first, *rest = (cells.ids(table, rows[at]) for at in places)
+def _ids(table: Table, rows: pd.DataFrame, positions: list[int]) -> pd.Index:
+    first, *rest = (cells.ids(table, rows[at]) for at in positions)
     return first.astype(str).str.cat([part.astype(str) for part in rest], sep=" ") if rest else first
 
 
@@ -146,19 +146,34 @@ def read_ratings(
     sheet: str | None = None,
     member: str | None = None,
 ) -> Ratings:
-    """Read one rating a row from delimited text, Parquet or xlsx, which may be compressed.
+    """Read a file with one rating a row.
 
-    Each option settles one thing that a file can leave open; `source.notes` say what was read and left out.
+    Columns are found by their usual names, or else taken in the order user, item, rating, time. Where a
+    file could mean two things, the error names the option that settles it.
 
-    user, item, rating, timestamp: a column's name, or its place from 1. A list of columns makes one id.
-        `timestamp="none"` ignores times.
-    scale: the lowest and highest rating; any other is an error.
-    grades: points for each grade, or None for a mark to leave out.
-    unrated: the value, such as 0, that means "not rated".
-    header: the line that names the columns, or 0 if none does.
-    decimal: "." or ",".
-    dates: "day-first" or "month-first".
-    sheet, member: which sheet of a workbook, which file of a zip.
+    Args:
+        path: Delimited text, xlsx, Parquet or a Netflix training file, which may be gzipped or in a zip.
+        user: The column of user ids, by name or by number from 1. A list of columns is joined into one id.
+        item: The column of item ids, given in the same way.
+        rating: The column of ratings, which may be numbers or letter grades.
+        timestamp: The column of times, or "none" to ignore times.
+        scale: The lowest and highest rating. Any rating outside them is an error.
+        grades: The points for each grade, or None for a mark to leave out, as in `{"A": 4, "WF": None}`.
+            By default F to A are worth 1 to 12. A map that gives any points replaces that table.
+        unrated: A value, such as 0, that means "not rated". Such rows are left out.
+        encoding: The encoding of a text file, such as "latin-1" or "utf-16". It is never guessed.
+        separator: What lies between cells, such as "tab" or "~". By default it is detected.
+        header: The number of the line that names the columns, or 0 if none does. By default it is detected.
+        decimal: The decimal mark, "." or ",". By default it is detected.
+        dates: "day-first" or "month-first", for dates such as 01/02/2024.
+        sheet: Which sheet of a workbook to read.
+        member: Which file of a zip to read.
+
+    Returns:
+        The ratings. Their `source.notes` say what was read and what was left out.
+
+    Raises:
+        DataError: The file is missing, malformed or ambiguous. The message says where, and what to do.
     """
     path = Path(path).expanduser()
     table, scale = Table(path.name, columns.recogniser(user, item, rating, timestamp)), _checked_scale(scale)

@@ -24,71 +24,131 @@ def _share_out(total: int, weights: np.ndarray, most: int, rng: np.random.Genera
 
 
 def simulate_transcripts(grades: int = 130_000, seed: int = 0) -> Ratings:
-    """Grades from 1 (F) to 12 (A): ability, less the course's difficulty, plus aptitude for its subject.
+    """Simulate students' grades in courses, from 1 (F) to 12 (A).
 
-    Students take about 22 courses, many of them in their major, which is a subject that they are good at.
+    Students take about 22 courses, many of them in their major, which tends to be a subject that they are
+    good at. Each student s gets a score in each course c that they take:
+
+        score(s, c) = ability(s) - difficulty(c) + aptitude(s, subject of c) + noise
+
+    The scores are then cut into grades, in about the shares that a selective college gives.
+
+    Args:
+        grades: The number of grades. It also sets the numbers of students and courses.
+        seed: The seed of the simulation.
+
+    Returns:
+        Ratings whose users are students and whose items are courses, with a `subject` attribute and a note
+        that says they are simulated.
     """
     if grades < 1:
         raise ValueError(f"grades must be at least 1, not {grades}.")
     rng = np.random.default_rng(seed)
-    students, courses = max(1, grades // 22), int(np.clip(grades // 85, 60, 3000))
+    students = max(1, grades // 22)
+    courses = int(np.clip(grades // 85, 60, 3000))
     subjects = min(30, courses // 15)
     subject = np.arange(courses) % subjects
+
     ability = rng.normal(0, 0.55, students)
     difficulty = rng.normal(0, 0.3, courses) + rng.normal(0, 0.25, subjects)[subject]
     aptitude = rng.normal(0, 0.17, (students, 3)) @ rng.normal(size=(3, subjects))  # subjects are related
     aptitude += rng.normal(0, 0.2, aptitude.shape)
-    major = np.argmax(3 * aptitude + rng.gumbel(size=aptitude.shape), axis=1)
-    appeal = rng.normal(0, 1, courses) + np.log(subjects / 2) * (subject == np.arange(subjects)[:, None])
-    loads = _share_out(grades, rng.uniform(4, 36, students), 48, rng)  # first-years up to graduates
 
-    # The largest of the appeals plus Gumbel noise are a weighted draw without replacement.
-    taken = [
-        np.argpartition(-appeal[m] - rng.gumbel(size=courses), n)[:n].copy()
-        for m, n in zip(major, loads, strict=True)
-    ]
-    user, item = np.repeat(np.arange(students, dtype=np.int32), loads), np.concatenate(taken).astype(np.int32)
-    merit = ability[user] - difficulty[item] + aptitude[user, subject[item]] + rng.normal(0, 0.65, grades)
-    value = 1.0 + np.searchsorted(np.quantile(merit, np.cumsum(_GRADE_SHARES)[:-1] / 100), merit)
-    source = Source(
-        "simulated transcripts", notes=(f"Simulated with seed {seed}: these are nobody's grades.",)
-    )
+    majors = np.argmax(3 * aptitude + rng.gumbel(size=aptitude.shape), axis=1)
+    in_major = subject == np.arange(subjects)[:, None]  # majors by courses
+    log_weights = rng.normal(0, 1, courses) + np.log(subjects / 2) * in_major
+    counts = _share_out(grades, rng.uniform(4, 36, students), 48, rng)  # first-years up to graduates
+    taken = []
+    for major, count in zip(majors, counts, strict=True):
+        # The largest of the log weights plus Gumbel noise are a weighted draw without replacement.
+        keys = log_weights[major] + rng.gumbel(size=courses)
+        taken.append(np.argpartition(-keys, count)[:count].copy())
+    user = np.repeat(np.arange(students, dtype=np.int32), counts)
+    item = np.concatenate(taken).astype(np.int32)
+
+    score = ability[user] - difficulty[item] + aptitude[user, subject[item]] + rng.normal(0, 0.65, grades)
+    boundaries = np.quantile(score, np.cumsum(_GRADE_SHARES)[:-1] / 100)
+    value = 1.0 + np.searchsorted(boundaries, score)
+
+    note = f"Simulated with seed {seed}: these are nobody's grades."
     ratings = Ratings(
-        _ids(students, "user"), _ids(courses, "item"), user, item, value, None, (1, 12), source=source
+        users=_ids(students, "user"),
+        items=_ids(courses, "item"),
+        user=user,
+        item=item,
+        value=value,
+        declared_scale=(1, 12),
+        source=Source("simulated transcripts", notes=(note,)),
     )
-    return ratings.with_items(
-        pd.DataFrame({"item": ratings.items, "subject": [f"subject {s + 1}" for s in subject]})
-    )
+    subject_names = [f"subject {code + 1}" for code in subject]
+    return ratings.with_items(pd.DataFrame({"item": ratings.items, "subject": subject_names}))
 
 
 def simulate_ratings(users: int, items: int, count: int, seed: int = 0) -> Ratings:
-    """`count` ratings from 1 to 5: biases plus low-rank taste, with skewed activity and popularity."""
+    """Simulate ratings from 1 to 5 with a biased matrix factorisation model.
+
+    A few users and a few items account for many of the ratings, and users tend to rate what they like.
+
+        r(u, i) = b(u) + b(i) + p(u) · q(i) + noise, rounded and clipped to the scale
+
+    Here b(u) and b(i) are the biases of user u and item i, and p(u) and q(i) are their 8 factors.
+
+    Args:
+        users: The number of users. Each gets at least one rating.
+        items: The number of items. Some may get no rating.
+        count: The number of ratings, from `users` up to `users * items`.
+        seed: The seed of the simulation.
+
+    Returns:
+        The ratings, with ids counted from 1 and a note that says they are simulated.
+    """
     if not 0 < users <= count <= users * items:
         raise ValueError(
             f"{users:,} users of {items:,} items give {users:,} to {users * items:,} ratings, not {count:,}."
         )
     rng = np.random.default_rng(seed)
-    rank, groups = 8, 32
+    factors = 8
+    groups = 32
     counts = _share_out(count, rng.lognormal(0, 1.2, users), items, rng)
     starts = np.concatenate([[0], np.cumsum(counts)])
-    group, centres = rng.integers(groups, size=users), rng.normal(0, 0.7, (groups, rank))
-    tastes = (centres[group] + rng.normal(0, 0.7, (users, rank))).astype(np.float32)
-    traits = rng.normal(0, 0.17, (items, rank)).astype(np.float32)
-    fame = rng.normal(size=items)
-    user_bias, item_bias = rng.normal(3.4, 0.4, users), 0.15 * fame + rng.normal(0, 0.4, items)
-    favourites = np.argsort(-fame - 1.5 * centres @ traits.T).astype(np.int32)  # people pick what they like
+
+    group = rng.integers(groups, size=users)
+    centres = rng.normal(0, 0.7, (groups, factors))
+    user_factors = (centres[group] + rng.normal(0, 0.7, (users, factors))).astype(np.float32)
+    item_factors = rng.normal(0, 0.17, (items, factors)).astype(np.float32)
+    popularity = rng.normal(size=items)
+    user_bias = rng.normal(3.4, 0.4, users)
+    item_bias = 0.15 * popularity + rng.normal(0, 0.4, items)
+    # Each group's items, the likeliest to be rated first: people pick what is popular and what they like.
+    ranked_items = np.argsort(-popularity - 1.5 * centres @ item_factors.T).astype(np.int32)
+
     user = np.repeat(np.arange(users, dtype=np.int32), counts)
-    item, value = np.empty(count, np.int32), np.empty(count)
+    item = np.empty(count, np.int32)
+    value = np.empty(count)
 
     def fill(start: int, stop: int) -> None:
-        rng, who = np.random.default_rng([seed, 2, start]), user[start:stop]
-        nth, load = np.arange(start, stop) - starts[who], counts[who]
+        rng = np.random.default_rng([seed, 2, start])
+        raters = user[start:stop]
+        nth = np.arange(start, stop) - starts[raters]
+        total = counts[raters]
         # A user's nth pick comes from the nth slice of a Zipf-like curve, so no pick can repeat.
-        depth = (3000 ** ((nth + rng.random(len(who))) / load) - 1) / 2999
-        item[start:stop] = what = favourites[group[who], nth + (depth * (items - load + 1)).astype(np.int64)]
-        liking = user_bias[who] + item_bias[what] + np.einsum("ij,ij->i", tastes[who], traits[what])
-        value[start:stop] = np.clip(np.rint(liking + rng.normal(0, 0.75, len(who))), 1, 5)
+        depth = (3000 ** ((nth + rng.random(len(raters))) / total) - 1) / 2999
+        rank = nth + (depth * (items - total + 1)).astype(np.int64)
+        picks = ranked_items[group[raters], rank]
+        interaction = np.einsum("ij,ij->i", user_factors[raters], item_factors[picks])
+        preference = user_bias[raters] + item_bias[picks] + interaction
+        noise = rng.normal(0, 0.75, len(raters))
+        item[start:stop] = picks
+        value[start:stop] = np.clip(np.rint(preference + noise), 1, 5)
 
     in_blocks(fill, count, 2**18, "Simulating")
-    source = Source("simulated ratings", notes=(f"Simulated with seed {seed}: these are nobody's ratings.",))
-    return Ratings(_ids(users, "user"), _ids(items, "item"), user, item, value, None, (1, 5), source=source)
+    note = f"Simulated with seed {seed}: these are nobody's ratings."
+    return Ratings(
+        users=_ids(users, "user"),
+        items=_ids(items, "item"),
+        user=user,
+        item=item,
+        value=value,
+        declared_scale=(1, 5),
+        source=Source("simulated ratings", notes=(note,)),
+    )

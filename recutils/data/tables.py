@@ -1,4 +1,4 @@
-"""Any ordinary file as a table of text, in which every cell still knows its line."""
+"""Any ordinary file as a table of text, indexed by line so that errors can say where a cell is."""
 
 import csv
 import gzip
@@ -31,6 +31,7 @@ _TOTAL = r"(?i)(grand )?(totals?|sum|average):?"
 
 
 def counted(count: int, noun: str) -> str:
+    """A count and its noun, as in "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -54,21 +55,24 @@ class Table:
         return f"{name}={value!r} ({self.flag}{name} {value})"
 
     def check(self, option: str, value: object, *choices: str) -> None:
+        """Raise a `DataError` unless an option's value is None or one of `choices`."""
         if value not in (None, *choices):
             raise DataError(
                 f"{self.option(option)} must be {' or '.join(map(repr, choices))}, not {value!r}."
             )
 
     def warn(self, note: str) -> None:
+        """Issue a warning about this file, and keep it among the notes."""
         self.notes.append(note)
         warnings.warn(f"{self.name}: {note}", stacklevel=2)
 
     def label(self, column: int) -> str:
+        """How messages refer to a column: by its name in the header, or else by its number from 1."""
         named = column < len(self.header) and self.header[column]
         return f"column {self.header[column]!r}" if named else f"column {column + 1}"
 
     def refuse(self, cells: pd.Series, bad: Any, fault: str) -> None:
-        """Stop at the first `bad` one of `cells`, a part of a column, if there is one."""
+        """Raise a `DataError` at the first of `cells` (part of one column) where `bad` is true, if any."""
         if len(rows := np.flatnonzero(np.asarray(bad, bool))):
             where = f"{self.name}, line {cells.index[rows[0]]}, {self.label(cells.name)}"
             raise DataError(f"{where}: {cells.iloc[rows[0]]!r} {fault}")
@@ -99,6 +103,7 @@ class Table:
             raise DataError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
 
     def decode(self, data: bytes, encoding: str) -> str:
+        """The file's bytes as text, with plain line ends and no byte order mark."""
         advice = (
             f"Name its encoding with {self.option('encoding')}: cp1252 or latin-1 for most Western files, "
             "utf-16 for Excel's Unicode text."
@@ -252,7 +257,7 @@ def _is_workbook(data: bytes) -> bool:
 
 
 def _frame(columns: list[Any]) -> pd.DataFrame:
-    table = pa.table({str(place): column for place, column in enumerate(columns)})
+    table = pa.table({str(position): column for position, column in enumerate(columns)})
     frame = table.to_pandas(types_mapper={pa.string(): TEXT}.get).rename(columns=int)
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
@@ -290,7 +295,7 @@ def _is_tidy(text: str, separator: str) -> bool:
 
 def _regular(text: str, separator: str) -> pd.DataFrame:
     """The fast way, for tidy text with the same number of cells on every line."""
-    names = [str(place) for place in range(len(next(_reader(text[:50_000], separator))) or 1)]
+    names = [str(position) for position in range(len(next(_reader(text[:50_000], separator))) or 1)]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(text.encode()),
         pyarrow.csv.ReadOptions(column_names=names),

@@ -1,0 +1,1 @@
+"""Metrics, intervals, comparing and tuning. Nothing here knows of any study."""

@@ -1,7 +1,6 @@
-"""Six metrics on plain frames, so that any library's predictions can be scored."""
+"""Metrics on plain frames, so that any library's predictions can be scored."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,24 +9,14 @@ import pandas as pd
 
 from recutils.data.ids import encode
 from recutils.data.ratings import Ratings, as_ratings
-from recutils.data.splits import Split, per_user_split
 from recutils.errors import DataError, NotApplicable
-from recutils.evaluation.approaches import COLLABORATIVE, Contest, three_approaches
-from recutils.evaluation.intervals import Estimate
-from recutils.evaluation.metrics import coverage, error_metrics, list_metrics, list_rows
-from recutils.evaluation.scoring import all_metrics, best_on_validation
-from recutils.models.base import Model
-from recutils.models.baselines import TopPop
-
-SIX_METRICS = ["RMSE", "MAE", "precision", "recall", "F1", "coverage"]
+from recutils.evaluation.metrics import Metric, as_metric, measure
+from recutils.evaluation.outcome import Outcome, by_user
+from recutils.models.ranking import Ranking, Targets, rank_pairs
 
 
-class Evaluator:
-    """Scores `predictions_df` (user, item, prediction) against the true `ratings_df` (user, item, rating).
-
-    A user's list is their top k predictions, so predict every unseen item to rank the whole catalogue.
-    Ratings from `threshold` up are relevant: 4 on a five-point scale, or else the top quarter of the scale.
-    """
+class PredictionEvaluator:
+    """The part of `recutils.Evaluator` that scores predictions. That class describes the arguments."""
 
     def __init__(
         self,
@@ -36,100 +25,164 @@ class Evaluator:
         threshold: float | None = None,
     ) -> None:
         ratings = as_ratings(ratings_df)
-        low, high = ratings.scale
-        stars = low >= 0.5 and 4 <= high <= 5 and not (ratings.value % 0.5).any()
-        if threshold is None and ratings.declared_scale is None and stars:
+        if threshold is None and ratings.declared_scale is None and _looks_like_stars(ratings):
             threshold = 4  # a small test set need not span its scale
         self.ratings = ratings if threshold is None else replace(ratings, threshold=threshold)
-        self.predictions, self.threshold = predictions_df, self.ratings.liked
+        self.predictions = predictions_df
+        self.threshold = self.ratings.liked
+        self._outcomes: dict[int | None, Outcome] = {}
 
-    @cached_property
-    def _coded(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The truth and the predictions, with the same codes for the same ids."""
-        if self.predictions is None or not {"user", "item", "prediction"} <= set(self.predictions):
-            raise DataError("This metric needs predictions with the columns user, item and prediction.")
-        truth = self.ratings.to_frame()
-        codes = {
-            name: np.split(encode(pd.concat([truth[name], self.predictions[name]]), name)[0], [len(truth)])
-            for name in ("user", "item")
-        }
-        truth, predictions = (
-            frame.assign(user=codes["user"][side], item=codes["item"][side])
-            for side, frame in enumerate([truth, self.predictions[["user", "item", "prediction"]]])
-        )
-        if predictions.duplicated(["user", "item"]).any():
-            raise DataError("The predictions hold the same user and item more than once.")
-        return truth, predictions.dropna().reset_index(drop=True)
+    def score(self, metric: Metric | str, k: int | None = 5) -> float:
+        """Measure the predictions by any metric.
 
-    def _errors(self) -> dict[str, Estimate]:
-        rows = self._coded[0].merge(self._coded[1], on=["user", "item"])
-        if rows.empty:
-            raise DataError("No prediction is for a user and item that has a true rating.")
-        if missing := len(self.ratings) - len(rows):
-            warnings.warn(f"Left out {missing:,} true ratings that have no prediction.", stacklevel=3)
-        return error_metrics(rows["user"], rows["prediction"] - rows["rating"])
+        Args:
+            metric: A built-in metric's name, or a `Metric`.
+            k: The length of the lists, for a metric of lists.
 
-    @cached_property
-    def _lists(self) -> pd.DataFrame:
-        predictions = self._coded[1]
-        scores = predictions.groupby("user")["prediction"]
-        first, last = (scores.rank(method=method, ascending=False) for method in ("min", "max"))
-        return predictions.assign(above=first - 1, ties=last - first)
+        Returns:
+            The metric's value.
+        """
+        if k not in self._outcomes:
+            self._outcomes[k] = _FrameOutcome(*self._coded, k)
+        value = measure(metric, self._outcomes[k]).value
+        if np.isnan(value):
+            raise NotApplicable(
+                f"Nothing counts toward {as_metric(metric).name}. Only ratings of {self.threshold:g} or more "
+                "are relevant: try a lower threshold."
+            )
+        return value
 
-    def _list_metrics(self, k: int) -> dict[str, Estimate]:
-        truth = self._coded[0]
-        if not (truth["rating"] >= self.threshold).any():
-            raise NotApplicable(f"No true rating is {self.threshold:g} or more. Give a lower threshold.")
-        return list_metrics(list_rows(self._lists, truth[truth["rating"] >= self.threshold], k))
+    def rmse(self) -> float:
+        """Measure the predicted ratings' RMSE.
+
+        Returns:
+            The root mean squared error, over the true ratings that have a prediction.
+        """
+        return self.score("RMSE")
+
+    def mae(self) -> float:
+        """Measure the predicted ratings' MAE.
+
+        Returns:
+            The mean absolute error, over the true ratings that have a prediction.
+        """
+        return self.score("MAE")
+
+    def precision_at_k(self, k: int = 5) -> float:
+        """Measure the lists' precision.
+
+        Args:
+            k: The length of the lists.
+
+        Returns:
+            The share of a user's top k that is relevant, averaged over users.
+        """
+        return self.score("precision", k)
+
+    def recall_at_k(self, k: int = 5) -> float:
+        """Measure the lists' recall.
+
+        Args:
+            k: The length of the lists.
+
+        Returns:
+            The share of a user's relevant items that is in their top k, averaged over users.
+        """
+        return self.score("recall", k)
+
+    def f1_at_k(self, k: int = 5) -> float:
+        """Measure the lists' F1.
+
+        Args:
+            k: The length of the lists.
+
+        Returns:
+            The harmonic mean of precision and recall.
+        """
+        return self.score("F1", k)
+
+    def ndcg_at_k(self, k: int = 5) -> float:
+        """Measure the lists' nDCG.
+
+        Args:
+            k: The length of the lists.
+
+        Returns:
+            The discounted gain of a user's top k over the best possible, averaged over users.
+        """
+        return self.score("nDCG", k)
+
+    def coverage(self, k: int = 5) -> float:
+        """Measure the lists' coverage.
+
+        Args:
+            k: The length of the lists.
+
+        Returns:
+            The share of all items, rated or predicted, that are in some user's top k.
+        """
+        return self.score("coverage", k)
 
     @property
     def users_left_out(self) -> int:
         """How many users have nothing relevant, and so do not count toward precision and recall."""
-        ratings = self.ratings
-        return len(np.unique(ratings.user)) - len(np.unique(ratings.user[ratings.value >= self.threshold]))
+        users = self.ratings.user
+        return len(np.unique(users)) - len(np.unique(users[self.ratings.value >= self.threshold]))
 
-    def rmse(self) -> float:
-        return self._errors()["RMSE"].value
+    @cached_property
+    def _coded(self) -> tuple[Ratings, pd.DataFrame]:
+        """The true ratings and the predictions, with the same codes for the same ids."""
+        predicted = self.predictions
+        if predicted is None or not {"user", "item", "prediction"} <= set(predicted):
+            raise DataError("This metric needs predictions with the columns user, item and prediction.")
+        truth = self.ratings.to_frame()
+        user, users = encode(pd.concat([truth["user"], predicted["user"]]), "user")
+        item, items = encode(pd.concat([truth["item"], predicted["item"]]), "item")
+        n_true = len(truth)
+        test = Ratings(
+            users, items, user[:n_true], item[:n_true], self.ratings.value, threshold=self.threshold
+        )
+        predicted = predicted[["prediction"]].assign(user=user[n_true:], item=item[n_true:])
+        if predicted.duplicated(["user", "item"]).any():
+            raise DataError("The predictions hold the same user and item more than once.")
+        return test, predicted.dropna()
 
-    def mae(self) -> float:
-        return self._errors()["MAE"].value
 
-    def precision_at_k(self, k: int = 5) -> float:
-        return self._list_metrics(k)["precision"].value
+def _looks_like_stars(ratings: Ratings) -> bool:
+    low, high = ratings.scale
+    return low >= 0.5 and 4 <= high <= 5 and not (ratings.value % 0.5).any()
 
-    def recall_at_k(self, k: int = 5) -> float:
-        return self._list_metrics(k)["recall"].value
 
-    def f1_at_k(self, k: int = 5) -> float:
-        return self._list_metrics(k)["F1"].value
+class _FrameOutcome(Outcome):
+    """`predicted` has the columns user, item and prediction, in the codes of `test`."""
 
-    def ndcg_at_k(self, k: int = 5) -> float:
-        return self._list_metrics(k)["nDCG"].value
+    def __init__(self, test: Ratings, predicted: pd.DataFrame, k: int | None) -> None:
+        super().__init__(test, k)
+        self._predicted = predicted
 
-    def coverage(self, k: int = 5) -> float:
-        """The share of all items, rated or predicted, that are in some user's top k."""
-        lists = self._lists.sort_values(["above", "item"]).groupby("user").head(k)
-        return coverage(lists, pd.concat(self._coded)["item"].nunique()).value
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        truth = by_user(self.test.user, item=self.test.item, rating=self.test.value).reset_index()
+        matched = truth.merge(self._predicted, on=["user", "item"])
+        if matched.empty:
+            raise DataError("No prediction is for a user and item that has a true rating.")
+        if missing := len(truth) - len(matched):
+            warnings.warn(f"Left out {missing:,} true ratings that have no prediction.", stacklevel=2)
+        return matched.assign(fallback=False).set_index("user")
 
-    def compare_cf_methods(self, k: int = 5, seed: int = 0) -> pd.DataFrame:
-        """Five collaborative methods and TopPop, on a held-out fifth of each user's ratings."""
-        return self._six({**COLLABORATIVE, "TopPop": TopPop()}, k, seed)
+    def _relevant_ratings(self) -> Ratings:
+        return self.test.subset(self.test.value >= self.test.liked)
 
-    def compare_approaches(self, k: int = 5, seed: int = 0) -> pd.DataFrame:
-        """The best collaborative method against the other two approaches, which need item attributes."""
-        return self._six(self._approaches(k, seed), k, seed)
+    def _users_with_lists(self) -> np.ndarray:
+        return np.arange(len(self.test.users))
 
-    def analyze_conditions(self, k: int = 5, seed: int = 0) -> pd.DataFrame:
-        """Each approach's precision@k under five conditions."""
-        contest = Contest(self._approaches(k, seed), self._split(seed), k)
-        return contest.conditions(self.ratings, seed=seed).map(float)
-
-    def _split(self, seed: int) -> Split:
-        return per_user_split(self.ratings, 0.2, seed)
-
-    def _approaches(self, k: int, seed: int) -> dict[str, Model]:
-        winner = best_on_validation(COLLABORATIVE, self._split(seed).train, "precision", k, seed)
-        return three_approaches(COLLABORATIVE[winner])
-
-    def _six(self, models: Mapping[str, Model], k: int, seed: int) -> pd.DataFrame:
-        return all_metrics(models, self._split(seed), k)[SIX_METRICS].map(float)
+    def _rank(self, users: np.ndarray, k: int, targets: Targets) -> Ranking:
+        return rank_pairs(
+            self._predicted["user"].to_numpy(),
+            self._predicted["item"].to_numpy(),
+            self._predicted["prediction"].to_numpy(),
+            self.test.user_hashes,
+            self.test.item_hashes,
+            k,
+            targets,
+        )

@@ -1,6 +1,6 @@
 """95% intervals from resampling users.
 
-Every estimate gives a user the same Poisson weight in the same draw, so any two estimates on the same
+Every estimate gives a user the same Poisson weight in the same draw. So any two estimates on the same
 users are paired, and the interval of `a - b` is simply the spread of the difference of their draws.
 """
 
@@ -15,32 +15,39 @@ from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
 DRAWS = 1000
-GROUPS = (
-    2048  # users are hashed into this many groups and drawn by group, so the cost is the same at any size
-)
+# Users are hashed into this many groups and drawn by group, so the cost is the same at any size.
+GROUPS = 2048
 FEWEST_USERS = 5  # with fewer there is no interval
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A measured value and its resampled draws. Arithmetic applies to both."""
+    """A measured value with its 95% interval. Sums and differences of estimates have paired intervals.
 
-    samples: np.ndarray  # the value, then the draws
+    Attributes:
+        samples: The value, and then its value in each resample of the users.
+    """
+
+    samples: np.ndarray
 
     @property
     def value(self) -> float:
+        """The value on the data as it is, or NaN if it was not measured."""
         return float(self.samples[0])
 
     @property
     def low(self) -> float:
+        """The low end of the interval, or NaN if there is none."""
         return self._quantile(0.025)
 
     @property
     def high(self) -> float:
+        """The high end of the interval, or NaN if there is none."""
         return self._quantile(0.975)
 
     def _quantile(self, share: float) -> float:
-        draws = self.samples[1:][np.isfinite(self.samples[1:])]
+        draws = self.samples[1:]
+        draws = draws[np.isfinite(draws)]
         return float(np.quantile(draws, share)) if len(draws) > DRAWS / 2 else np.nan
 
     def __add__(self, other: Any) -> "Estimate":
@@ -63,54 +70,44 @@ class Estimate:
 
 
 def interval_text(value: float, low: float, high: float) -> str:
+    """A value as `0.875 [0.854, 0.899]`, or a dash if it was not measured."""
     if np.isnan(value):
         return "–"
     digits = 3 if abs(value) < 10 else 1
-    return f"{value:z.{digits}f}" + ("" if np.isnan(low) else f" [{low:z.{digits}f}, {high:z.{digits}f}]")
+    if np.isnan(low):
+        return f"{value:z.{digits}f}"
+    return f"{value:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"
 
 
-def exact(value: float = np.nan) -> Estimate:
-    """A value with no interval; by default, one that was not measured."""
+def exact(value: float) -> Estimate:
+    """A value with no interval."""
     return Estimate(np.append(value, np.full(DRAWS, np.nan)))
 
 
-@cache
-def _weights() -> np.ndarray:
-    draws = np.random.default_rng(0).poisson(1, (GROUPS, DRAWS))
-    return np.column_stack([np.ones(GROUPS), draws])
+def not_measured() -> Estimate:
+    """What stands in a table for a value that was not measured."""
+    return exact(np.nan)
 
 
-def _groups(users: Any) -> np.ndarray:
-    return (pd.util.hash_array(np.asarray(users)) % GROUPS).astype(np.int32)
-
-
-def _widening(count: int) -> float:
-    """A resample of few things spreads too little. This makes it as wide as Student's interval."""
-    return np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.975) / 1.96
-
-
-def _estimate(samples: np.ndarray, groups: np.ndarray) -> Estimate:
-    count = int(np.count_nonzero(np.bincount(groups)))
-    if count < FEWEST_USERS:
-        return exact(samples[0])
-    return Estimate(samples[0] + _widening(count) * (samples - samples[0]))
-
-
-def ratio(users: Any, top: Any, bottom: Any = 1.0) -> Estimate:
-    """`sum(top) / sum(bottom)` over rows that belong to these users. By default, the mean of `top`."""
+def ratio(users: Any, numerators: Any, denominators: Any = 1.0) -> Estimate:
+    """`sum(numerators) / sum(denominators)` over rows that belong to these users. By default, a mean."""
     groups = _groups(users)
-    sums = [
-        np.bincount(groups, np.broadcast_to(np.asarray(x, float), len(groups)), GROUPS) for x in (top, bottom)
-    ]
+
+    def sum_by_group(values: Any) -> np.ndarray:
+        return np.bincount(groups, np.broadcast_to(np.asarray(values, float), len(groups)), GROUPS)
+
+    numerator, denominator = np.array([sum_by_group(numerators), sum_by_group(denominators)]) @ _weights()
     with np.errstate(invalid="ignore", divide="ignore"):
-        return _estimate(np.divide(*(sums @ _weights())), groups)
+        return _estimate(numerator / denominator, groups)
 
 
 def distinct(users: Any, items: np.ndarray) -> Estimate:
     """The number of different items among these rows."""
-    groups, rows = _groups(users), pd.factorize(items)[0]
-    reach = csr_array((np.ones(len(rows), np.float32), (rows, groups)), (rows.max(initial=0) + 1, GROUPS))
-    counts = np.count_nonzero(reach @ _weights().astype(np.float32), axis=0).astype(float)
+    groups = _groups(users)
+    rows, _ = pd.factorize(items)
+    shape = rows.max(initial=0) + 1, GROUPS
+    items_by_group = csr_array((np.ones(len(rows), np.float32), (rows, groups)), shape)
+    counts = np.count_nonzero(items_by_group @ _weights().astype(np.float32), axis=0).astype(float)
     counts[1:] += counts[0] - counts[1:].mean()  # a resample can only lose items, so only its spread is used
     return _estimate(counts, groups)
 
@@ -118,25 +115,27 @@ def distinct(users: Any, items: np.ndarray) -> Estimate:
 def combine(how: Callable[..., np.ndarray], estimates: Iterable[Estimate]) -> Estimate:
     """A NumPy reduction, such as `np.mean` or `np.median`, of the estimates that were measured."""
     measured = [estimate.samples for estimate in estimates if not np.isnan(estimate.value)]
-    return Estimate(how(measured, axis=0)) if measured else exact()
+    return Estimate(how(measured, axis=0)) if measured else not_measured()
 
 
 def over_runs(estimates: Iterable[Estimate]) -> Estimate:
     """The mean of repeated runs, with the runs resampled as well as the users."""
     samples = np.array([estimate.samples for estimate in estimates])
-    picks = np.random.default_rng(0).integers(len(samples), size=samples.shape)
-    picks[:, 0] = np.arange(len(samples))
-    mean, resampled = samples.mean(axis=0), np.take_along_axis(samples, picks, axis=0).mean(axis=0)
-    return Estimate(mean + _widening(max(len(samples), 2)) * (resampled - mean))
+    n_runs = len(samples)
+    drawn_runs = np.random.default_rng(0).integers(n_runs, size=samples.shape)
+    drawn_runs[:, 0] = np.arange(n_runs)  # the value itself takes each run once
+    mean = samples.mean(axis=0)
+    resampled = np.take_along_axis(samples, drawn_runs, axis=0).mean(axis=0)
+    return Estimate(mean + _widening(max(n_runs, 2)) * (resampled - mean))
 
 
 def weakest(margins: Iterable[Estimate]) -> Estimate:
     """The margin that decides whether all are positive: one that is surely negative, else the least sure."""
     measured = [margin for margin in margins if not np.isnan(margin.value)]
-    refuted = [margin for margin in measured if margin.high < 0]
-    return (
-        min(refuted, key=float) if refuted else min(measured, key=lambda margin: margin.low, default=exact())
-    )
+    if refuted := [margin for margin in measured if margin.high < 0]:
+        return min(refuted, key=float)
+    # A margin with no interval is the least sure of all.
+    return min(measured, key=lambda margin: np.nan_to_num(margin.low, nan=-np.inf), default=not_measured())
 
 
 def lead(scores: pd.Series, name: Any) -> Estimate:
@@ -146,14 +145,40 @@ def lead(scores: pd.Series, name: Any) -> Estimate:
 
 def rank_correlation(first: Iterable[Estimate], second: Iterable[Estimate]) -> Estimate:
     """Spearman's correlation between two measures of the same things."""
-    pairs = [
-        (a.samples, b.samples) for a, b in zip(first, second, strict=True) if not np.isnan(a.value + b.value)
-    ]
+    pairs = [(a, b) for a, b in zip(first, second, strict=True) if not np.isnan(a.value + b.value)]
     if len(pairs) < 3:
-        return exact()
-    x, y = (
-        pd.DataFrame(np.array(side)).rank().to_numpy() - (len(pairs) + 1) / 2
-        for side in zip(*pairs, strict=True)
-    )
+        return not_measured()
+    x = _centred_ranks([a for a, _ in pairs])
+    y = _centred_ranks([b for _, b in pairs])
     with np.errstate(invalid="ignore"):
         return Estimate((x * y).sum(axis=0) / np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0)))
+
+
+def _centred_ranks(estimates: list[Estimate]) -> np.ndarray:
+    """Each estimate's rank among these (rows) in each draw (columns), less the mean rank."""
+    ranks = pd.DataFrame(np.array([estimate.samples for estimate in estimates])).rank().to_numpy()
+    return ranks - (len(estimates) + 1) / 2
+
+
+@cache
+def _weights() -> np.ndarray:
+    """Groups by samples: 1 for the data as it is, then a Poisson count for each draw."""
+    draws = np.random.default_rng(0).poisson(1, (GROUPS, DRAWS))
+    return np.column_stack([np.ones(GROUPS), draws])
+
+
+def _groups(users: Any) -> np.ndarray:
+    return (pd.util.hash_array(np.asarray(users)) % GROUPS).astype(np.int32)
+
+
+def _widening(count: int) -> float:
+    """A resample of few things spreads too little. This factor makes it as wide as Student's interval."""
+    return np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.975) / 1.96
+
+
+def _estimate(samples: np.ndarray, groups: np.ndarray) -> Estimate:
+    value = samples[0]
+    n_groups = int(np.count_nonzero(np.bincount(groups)))
+    if n_groups < FEWEST_USERS:
+        return exact(value)
+    return Estimate(value + _widening(n_groups) * (samples - value))

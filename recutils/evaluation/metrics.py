@@ -1,86 +1,148 @@
-"""Every metric, from rows to estimates.
+"""The metrics. To add one to the package, write its function and add a record to `METRICS`."""
 
-A ranked item is described by how many items score `above` it and how many others it `ties` with. Ranking
-metrics are expectations over the ways to break those ties.
-"""
-
-import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recutils.evaluation.intervals import Estimate, distinct, ratio
-from recutils.threads import kernel
+from recutils.evaluation.intervals import Estimate, combine, distinct, exact, ratio
+from recutils.evaluation.outcome import Outcome
 
 
-def error_metrics(users: Any, errors: Any) -> dict[str, Estimate]:
-    return {
-        "RMSE": Estimate(np.sqrt(ratio(users, np.square(errors)).samples.clip(0))),
-        "MAE": ratio(users, np.abs(errors)),
-    }
+def mean_over_users(results: list[Any]) -> Estimate:
+    """The mean of a metric's results on all splits, with an interval from resampling users."""
+    if all(isinstance(result, Real) for result in results):
+        return exact(np.mean(results))
+    if not all(isinstance(result, pd.Series) and result.index.name == "user" for result in results):
+        raise TypeError(
+            "A metric's function must return one number, or a Series indexed by user as the outcome's "
+            f"frames are. It returned a {type(results[0]).__name__} that is neither."
+        )
+    values = pd.concat(results).dropna()
+    return ratio(values.index, values)
 
 
-def hit_chance(above: Any, ties: Any, k: int) -> np.ndarray:
-    return np.clip((k - above) / (ties + 1), 0, 1)
+@dataclass(frozen=True)
+class Metric:
+    """A measure of a model's quality, for `compare`, `tune` and `Evaluator`.
 
-
-def _gain_of_first(count: Any, k: int) -> np.ndarray:
-    """The summed discounts of the first `count` places, of which only the first k count."""
-    gains = np.append(0, np.cumsum(1 / np.log2(np.arange(k) + 2)))
-    return gains[np.minimum(count, k).astype(int)]
-
-
-def discounted_gain(above: Any, ties: Any, k: int) -> np.ndarray:
-    return (_gain_of_first(above + ties + 1, k) - _gain_of_first(above, k)) / (ties + 1)
-
-
-@kernel
-def sampled_hit_chance(
-    above: np.ndarray, ties: np.ndarray, pool: np.ndarray, draws: int, k: int
-) -> np.ndarray:
-    """The exact chance of the top k against `draws` items drawn from the `pool`: a hypergeometric tail."""
-    chances = np.zeros(len(above))
-    for case in range(len(above)):
-        size, drawn = pool[case], min(draws, pool[case])
-        for ahead in range(above[case], above[case] + ties[case] + 1):
-            tail = 0.0
-            for beaten_by in range(max(0, drawn - (size - ahead)), min(k - 1, ahead, drawn) + 1):
-                ways = _log_choose(ahead, beaten_by) + _log_choose(size - ahead, drawn - beaten_by)
-                tail += math.exp(ways - _log_choose(size, drawn))
-            chances[case] += tail / (ties[case] + 1)
-            if tail < 1e-12:  # it only falls from here
-                break
-    return chances
-
-
-@kernel
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-
-def list_rows(lists: pd.DataFrame, truth: pd.DataFrame, k: int) -> pd.DataFrame:
-    """Precision, recall and nDCG for each user with something relevant; with no list, a user scores 0.
-
-    `lists` has the columns user, item, above and ties. `truth` has the relevant user and item pairs.
+    Args:
+        name: What results call it.
+        function: Takes an `Outcome`, and returns a Series indexed by user. A user may have one value or
+            many, and NaN is left out. A plain number is accepted too, but gets no interval.
+        higher_is_better: False for an error. None for a figure that only describes a model, which gets
+            no standing and cannot be tuned for.
+        summary: Turns the list of the function's results, one for each split, into an `Estimate`. The
+            default is the mean of all their values.
     """
-    if k < 1:
-        raise ValueError(f"k must be at least 1, not {k}.")
-    cases = truth[["user", "item"]].drop_duplicates().merge(lists, how="left", on=["user", "item"])
-    above, ties = cases["above"].fillna(k).to_numpy(float), cases["ties"].fillna(0).to_numpy(float)
-    cases = cases.assign(hits=hit_chance(above, ties, k), gain=discounted_gain(above, ties, k), relevant=1)
-    users = cases.groupby("user")[["hits", "gain", "relevant"]].sum()
-    ideal = _gain_of_first(users["relevant"].to_numpy(), k)
-    metrics = {"precision": users["hits"] / k, "recall": users["hits"] / users["relevant"]}
-    return pd.DataFrame({**metrics, "nDCG": users["gain"] / ideal}).reset_index()
+
+    name: str
+    function: Callable[[Outcome], Any]
+    higher_is_better: bool | None = True
+    summary: Callable[[list[Any]], Estimate] = mean_over_users
 
 
-def list_metrics(rows: pd.DataFrame) -> dict[str, Estimate]:
-    """Means over users of `list_rows`, and F1 as the harmonic mean of precision and recall."""
-    means = {name: ratio(rows["user"], rows[name]) for name in rows.columns.drop("user")}
-    p, r = means["precision"].samples.clip(0), means["recall"].samples.clip(0)
-    return {**means, "F1": Estimate(2 * p * r / np.maximum(p + r, 1e-300))}
+def _errors(outcome: Outcome) -> pd.Series:
+    return outcome.predictions["prediction"] - outcome.predictions["rating"]
 
 
-def coverage(lists: pd.DataFrame, catalogue: int) -> Estimate:
-    return distinct(lists["user"], lists["item"].to_numpy()) / catalogue
+def _squared_errors(outcome: Outcome) -> pd.Series:
+    return _errors(outcome) ** 2
+
+
+def _absolute_errors(outcome: Outcome) -> pd.Series:
+    return _errors(outcome).abs()
+
+
+def root_mean(squares: list[pd.Series]) -> Estimate:
+    """The square root of `mean_over_users`."""
+    return Estimate(np.sqrt(mean_over_users(squares).samples.clip(0)))
+
+
+def _hits(outcome: Outcome) -> pd.Series:
+    return outcome.relevant["rank"] <= outcome.k
+
+
+def _precision(outcome: Outcome) -> pd.Series:
+    return _hits(outcome).groupby("user").sum() / outcome.k
+
+
+def _recall(outcome: Outcome) -> pd.Series:
+    return _hits(outcome).groupby("user").mean()
+
+
+def discounted_gain(ranks: pd.Series, k: int | None) -> pd.Series:
+    """What a relevant item adds to the DCG of a list of `k` at each of these ranks."""
+    return (ranks <= k) / np.log2(ranks + 1)
+
+
+def _ndcg(outcome: Outcome) -> pd.Series:
+    ranks = outcome.relevant["rank"]
+    ideal_ranks = ranks.groupby("user").cumcount() + 1
+    gain = discounted_gain(ranks, outcome.k).groupby("user").sum()
+    ideal_gain = discounted_gain(ideal_ranks, outcome.k).groupby("user").sum()
+    return gain / ideal_gain
+
+
+def _precision_and_recall(outcome: Outcome) -> pd.DataFrame:
+    return pd.DataFrame({"precision": _precision(outcome), "recall": _recall(outcome)})
+
+
+def _harmonic_mean(results: list[pd.DataFrame]) -> Estimate:
+    precision = mean_over_users([result["precision"] for result in results]).samples.clip(0)
+    recall = mean_over_users([result["recall"] for result in results]).samples.clip(0)
+    return Estimate(2 * precision * recall / np.maximum(precision + recall, 1e-300))
+
+
+def _coverage(outcome: Outcome) -> Estimate:
+    lists = outcome.lists
+    return distinct(lists.index, lists["item"].to_numpy()) / len(outcome.test.items)
+
+
+def _mean_over_splits(results: list[Estimate]) -> Estimate:
+    return combine(np.mean, results)
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("RMSE", _squared_errors, higher_is_better=False, summary=root_mean),
+        Metric("MAE", _absolute_errors, higher_is_better=False),
+        Metric("fallback", lambda outcome: outcome.predictions["fallback"], higher_is_better=None),
+        Metric("precision", _precision),
+        Metric("recall", _recall),
+        Metric("nDCG", _ndcg),
+        Metric("F1", _precision_and_recall, summary=_harmonic_mean),
+        Metric("coverage", _coverage, summary=_mean_over_splits),
+        Metric("list fallback", lambda outcome: outcome.lists["fallback"], higher_is_better=None),
+    )
+}
+
+
+def as_metric(metric: Metric | str) -> Metric:
+    """The metric itself, or the built-in one of this name."""
+    if isinstance(metric, Metric):
+        return metric
+    if metric not in METRICS:
+        raise ValueError(f"There is no metric {metric!r}. Give a ru.Metric, or one of {', '.join(METRICS)}.")
+    return METRICS[metric]
+
+
+def as_metrics(metrics: Iterable[Metric | str] | Metric | str | None) -> list[Metric]:
+    """These metrics as records. None means all the built-in ones."""
+    if isinstance(metrics, Metric | str):
+        metrics = [metrics]
+    records = [as_metric(metric) for metric in (METRICS if metrics is None else metrics)]
+    names = [metric.name for metric in records]
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"Give one or more metrics, each with a name of its own, not {names}.")
+    return records
+
+
+def measure(metric: Metric | str, outcome: Outcome) -> Estimate:
+    """A metric's value and interval on one outcome."""
+    metric = as_metric(metric)
+    return metric.summary([metric.function(outcome)])

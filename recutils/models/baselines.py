@@ -1,100 +1,186 @@
-"""Models that add one term for the user to one for the item."""
+"""Models that add one term for the user to one for the item: means, popularity and biases."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from recutils.data.matrices import indicator, row_of_each_value
 from recutils.data.ratings import Ratings
-from recutils.models.base import Amount, Count, Model
+from recutils.models.base import Model
 from recutils.models.scorer import Scorer
-
-
-class Additive(Scorer):
-    """The term of an id outside the data is `user_cold` or `item_cold`."""
-
-    scores_cold = True
-
-    def __init__(
-        self, user_terms: np.ndarray, item_terms: np.ndarray, user_cold: float, item_cold: float
-    ) -> None:
-        self.user_terms = np.append(user_terms, user_cold)
-        self.item_terms = np.append(item_terms, item_cold)
-
-    def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self.user_terms[users] + self.item_terms[items]
-
-    def rows(self, users: np.ndarray) -> np.ndarray:
-        return self.user_terms[users, None].astype(np.float32) + self.item_terms[:-1].astype(np.float32)
-
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        return self.user_terms[-1] + self.item_terms[:-1]
+from recutils.models.settings import NonNegativeFloat, PositiveInt
 
 
 @dataclass(frozen=True)
 class GlobalMean(Model):
-    def scorer(self, ratings: Ratings) -> Scorer:
-        return Additive(
-            np.full(len(ratings.users), ratings.mean), np.zeros(len(ratings.items)), ratings.mean, 0
-        )
+    """Predicts the mean of all ratings.
+
+    It is the same for every user and item, known or not:
+
+        score(u, i) = mu
+
+    where mu is the mean of the training ratings.
+    """
+
+    def scorer(self, ratings: Ratings) -> "AdditiveScorer":
+        user_terms = np.full(len(ratings.users), ratings.mean)
+        return AdditiveScorer(user_terms, np.zeros(len(ratings.items)), unknown_user_term=ratings.mean)
 
 
 @dataclass(frozen=True)
 class UserMean(Model):
-    def scorer(self, ratings: Ratings) -> Scorer:
-        return Additive(ratings.user_means, np.zeros(len(ratings.items)), np.nan, 0)
+    """Predicts the user's mean rating.
+
+    It has no opinion on a user without training ratings.
+
+        score(u, i) = mean_u
+
+    where mean_u is the mean of user u's training ratings.
+    """
+
+    def scorer(self, ratings: Ratings) -> "AdditiveScorer":
+        return AdditiveScorer(ratings.user_means, np.zeros(len(ratings.items)), unknown_user_term=np.nan)
 
 
 @dataclass(frozen=True)
 class ItemMean(Model):
-    """MovieAvg in Cremonesi, Koren and Turrin (2010)."""
+    """Predicts the item's mean rating.
 
-    def scorer(self, ratings: Ratings) -> Scorer:
-        return Additive(np.zeros(len(ratings.users)), ratings.item_means, 0, np.nan)
+    This is the source's MovieAvg. It has no opinion on an item without training ratings.
+
+        score(u, i) = mean_i
+
+    where mean_i is the mean of item i's training ratings.
+
+    Source:
+        Cremonesi, Koren and Turrin (2010), "Performance of recommender algorithms on top-N recommendation
+        tasks".
+    """
+
+    def scorer(self, ratings: Ratings) -> "AdditiveScorer":
+        return AdditiveScorer(np.zeros(len(ratings.users)), ratings.item_means, unknown_item_term=np.nan)
 
 
 @dataclass(frozen=True)
 class TopPop(Model):
-    """Ranks items by their number of ratings."""
+    """Ranks items by their number of ratings.
+
+    Everyone gets the same order, and the values of the ratings play no part.
+
+        score(u, i) = n_i
+
+    where n_i is the number of item i's training ratings.
+
+    Source:
+        Cremonesi, Koren and Turrin (2010), "Performance of recommender algorithms on top-N recommendation
+        tasks".
+    """
 
     predicts_ratings = False
 
-    def scorer(self, ratings: Ratings) -> Scorer:
-        return Additive(np.zeros(len(ratings.users)), ratings.item_counts, 0, 0)
+    def scorer(self, ratings: Ratings) -> "AdditiveScorer":
+        return AdditiveScorer(np.zeros(len(ratings.users)), ratings.item_counts)
 
 
 @dataclass(frozen=True)
 class Baseline(Model):
-    """b_ui = mu + b_u + b_i, by alternating ridge regressions (Koren 2010)."""
+    """Predicts the global mean plus a bias for the user and a bias for the item.
 
-    user_shrinkage: Amount = 5
-    item_shrinkage: Amount = 3
-    epochs: Count = 10
+    The biases are fitted by alternating ridge regressions. Each epoch updates the items and then the users:
 
-    def scorer(self, ratings: Ratings) -> "Biases":
-        rated = ratings.by_user
-        pattern = csr_array((np.ones(rated.nnz, np.float32), rated.indices, rated.indptr), rated.shape)
+        score(u, i) = mu + b_u + b_i
+        b_i = sum_u (r_ui - mu - b_u) / (n_i + item_shrinkage)
+        b_u = sum_i (r_ui - mu - b_i) / (n_u + user_shrinkage)
+
+    where mu is the mean of all ratings r_ui, and the sums run over the n_i ratings of item i and the n_u
+    ratings of user u. An unknown user or item has a bias of 0.
+
+    Args:
+        user_shrinkage: Pulls each user's bias toward 0, as this many ratings with no residual would.
+        item_shrinkage: The same for each item's bias.
+        epochs: How many times both sets of biases are updated.
+
+    Source:
+        Koren (2010), "Factor in the neighbors: scalable and accurate collaborative filtering".
+    """
+
+    user_shrinkage: NonNegativeFloat = 5
+    item_shrinkage: NonNegativeFloat = 3
+    epochs: PositiveInt = 10
+
+    def scorer(self, ratings: Ratings) -> "BaselineScorer":
+        rated = indicator(ratings.by_user)
+        # The sums of r_ui - mu never change, so an epoch only has to sum the other side's biases.
         user_sums = np.nan_to_num(ratings.user_means - ratings.mean) * ratings.user_counts
         item_sums = np.nan_to_num(ratings.item_means - ratings.mean) * ratings.item_counts
-        user_weights = np.maximum(ratings.user_counts + self.user_shrinkage, 1)
-        item_weights = np.maximum(ratings.item_counts + self.item_shrinkage, 1)
-        b_u = np.zeros(len(ratings.users))
+        user_divisors = np.maximum(ratings.user_counts + self.user_shrinkage, 1)
+        item_divisors = np.maximum(ratings.item_counts + self.item_shrinkage, 1)
+        user_biases = np.zeros(len(ratings.users))
         for _ in range(self.epochs):
-            b_i = (item_sums - pattern.T @ b_u.astype(np.float32)) / item_weights
-            b_u = (user_sums - pattern @ b_i.astype(np.float32)) / user_weights
-        return Biases(self, ratings.mean, b_u, b_i)
-
-    def user_term(self, less_items: np.ndarray, mean: float) -> float:
-        """mu + b_u for a new person, from their ratings less the items' biases."""
-        return mean + float(np.sum(less_items - mean)) / (len(less_items) + self.user_shrinkage)
+            item_biases = (item_sums - rated.T @ user_biases.astype(np.float32)) / item_divisors
+            user_biases = (user_sums - rated @ item_biases.astype(np.float32)) / user_divisors
+        return BaselineScorer(ratings.mean, user_biases, item_biases, self.user_shrinkage)
 
 
-class Biases(Additive):
-    def __init__(self, model: Baseline, mean: float, b_u: np.ndarray, b_i: np.ndarray) -> None:
-        super().__init__(mean + b_u, b_i, mean, 0)
-        self.model = model
+class AdditiveScorer(Scorer):
+    """Scores a pair as the user's term plus the item's. An id outside the data gets the `unknown` term."""
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        return (
-            self.model.user_term(ratings - self.item_terms[items], self.user_terms[-1]) + self.item_terms[:-1]
-        )
+    scores_cold = True
+
+    def __init__(
+        self,
+        user_terms: np.ndarray,
+        item_terms: np.ndarray,
+        unknown_user_term: float = 0,
+        unknown_item_term: float = 0,
+    ) -> None:
+        # The unknown id's term comes last, where its code, -1, finds it.
+        self._user_terms = np.append(user_terms, unknown_user_term)
+        self._item_terms = np.append(item_terms, unknown_item_term)
+
+    @property
+    def user_terms(self) -> np.ndarray:
+        """The term of each user in the data."""
+        return self._user_terms[:-1]
+
+    @property
+    def item_terms(self) -> np.ndarray:
+        """The term of each item in the data."""
+        return self._item_terms[:-1]
+
+    def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._user_terms[users] + self._item_terms[items]
+
+    def rows(self, users: np.ndarray) -> np.ndarray:
+        return self._user_terms[users, None].astype(np.float32) + self.item_terms.astype(np.float32)
+
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        """A new person is scored as an unknown user, whatever they rated."""
+        unknown_users = np.full(profiles.shape[0], -1)
+        return self._user_terms[unknown_users, None] + self.item_terms
+
+
+class BaselineScorer(AdditiveScorer):
+    """A fitted `Baseline`. Its user terms are mu + b_u, and its item terms are b_i."""
+
+    def __init__(
+        self, mean: float, user_biases: np.ndarray, item_biases: np.ndarray, user_shrinkage: float
+    ) -> None:
+        super().__init__(mean + user_biases, item_biases, unknown_user_term=mean)
+        self.mean = mean
+        self.user_shrinkage = user_shrinkage
+
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        """A new person's bias is fitted to their ratings, with the items' biases held fixed."""
+        user_biases = fit_user_biases(profiles, self.mean, self.item_terms, self.user_shrinkage)
+        return (self.mean + user_biases)[:, None] + self.item_terms
+
+
+def fit_user_biases(
+    profiles: csr_array, mean: float, item_biases: np.ndarray, shrinkage: float
+) -> np.ndarray:
+    """`Baseline`'s b_u for each row of ratings, given the global mean and the items' biases."""
+    residuals = profiles.data - item_biases[profiles.indices] - mean
+    totals = np.bincount(row_of_each_value(profiles), residuals, minlength=profiles.shape[0])
+    return totals / (np.diff(profiles.indptr) + shrinkage)

@@ -7,185 +7,265 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtr, ndtri
 
+from recutils.data.matrices import each_row, with_values
 from recutils.data.ratings import Ratings
 from recutils.errors import require_memory
-from recutils.models.base import Count, Model, Whole
+from recutils.models.base import Model
 from recutils.models.gibbs import Chain, Side
-from recutils.models.gibbs_kernels import expect
+from recutils.models.levels import RatingLevels
 from recutils.models.lowrank import LowRank
+from recutils.models.prior_features import FeatureMap
+from recutils.models.settings import NonNegativeInt, PositiveInt
 from recutils.threads import progress
 
-_LEVELS = 48  # more distinct ratings than this are grouped
-_WINDOWS = 10
-_BURN_IN = 0.15
+_BURN_IN_SHARE = 0.15
+_WINDOWS = 10  # runs of steps, within each of which the draws are averaged
+_EM_STEPS = 20  # of a fold-in
+
+# The columns of the scorer's vectors. Where one side has its bias, the other has 1.
+_USER_BIAS = 0
+_ITEM_BIAS = 1
+_FACTORS = slice(2, None)
 
 
 @dataclass(frozen=True)
 class BayesianMF(Model):
-    """Matrix factorisation by Gibbs sampling, with nothing to tune (Salakhutdinov and Mnih 2008).
+    """Bayesian matrix factorisation by Gibbs sampling, with predictive intervals and nothing to tune.
 
-        z_ui ~ N(b_u + b_i + p_u . q_i, 1 / (t_u t_i))    and    r_ui = the level whose cuts enclose z_ui
-        (b_u, p_u) ~ N(W' f_u, S), and likewise for items
+    A rating is the level in which a latent normal value falls. Only the order of the ratings enters, so any
+    scale will do. W, S and the strength of the prior on W are sampled with everything else. A prediction is
+    the expected rating.
 
-    Only the order of the ratings enters (Albert and Chib 1993), so any scale will do. Each user and item
-    has its own precision t. The traits f describe who rated what in the training data, and any
-    attributes. W, S and the strength of their priors are sampled too. A prediction is the expected rating.
+        z_ui ~ N(b_u + b_i + p_u . q_i, 1 / (t_u t_i))
+        r_ui = the level whose cuts enclose z_ui
+        (b_u, p_u) ~ N(W' f_u, S), and likewise for items, with their own W and S
 
-    `samples` counts every sweep, of which the first 15% are burn-in.
+        r_ui      user u's rating of item i
+        z_ui      its latent value. Fixed cuts give each level its share of a standard normal
+        b_u, b_i  the biases of user u and item i
+        p_u, q_i  their vectors of factors
+        t_u, t_i  their precisions, which say how consistent their ratings are
+        f_u       the user's features: how many items they rated, which ones, and any attributes
+        W         the weights that turn features into a prior mean
+        S         the prior covariance
+
+    Args:
+        factors: The length of each vector.
+        samples: The number of Gibbs steps, of which the first 15% are burn-in. More are slower, and a
+            little more accurate.
+        seed: The seed of every random draw.
+
+    Source:
+        Salakhutdinov and Mnih (2008), "Bayesian Probabilistic Matrix Factorization using Markov Chain
+        Monte Carlo".
+        Albert and Chib (1993), "Bayesian Analysis of Binary and Polychotomous Response Data".
+        Adler (1981), "Over-relaxation Method for the Monte Carlo Evaluation of the Partition Function for
+        Multiquadratic Actions".
     """
 
-    factors: Count = 30
-    samples: Count = 150
-    seed: Whole = 0
+    factors: PositiveInt = 30
+    samples: PositiveInt = 150
+    seed: NonNegativeInt = 0
 
-    def scorer(self, ratings: Ratings) -> "Posterior":
-        size = 12 * _WINDOWS * self.factors * (sum(ratings.shape) + self.factors) + 40 * len(ratings)
-        require_memory(size, f"BayesianMF with {self.factors:,} factors", "fewer factors or BiasedMF")
-        levels = Levels(ratings.by_user.data)
-        chain = Chain(ratings, levels.of(ratings.by_user.data), levels.cuts, self.factors, self.seed)
-        burn_in = int(_BURN_IN * self.samples)
-        kept = self.samples - burn_in
-        windows = np.arange(kept) * min(_WINDOWS, kept) // kept
-        users, items = (Summary(side, np.bincount(windows)) for side in (chain.users, chain.items))
-        for sweep in progress(range(self.samples), "sampling"):
-            chain.sweep()
-            if sweep >= burn_in:
-                users.add(windows[sweep - burn_in])
-                items.add(windows[sweep - burn_in])
-        return Posterior(users, items, levels)
+    def scorer(self, ratings: Ratings) -> "BayesianMFScorer":
+        n_bytes = 12 * _WINDOWS * self.factors * (sum(ratings.shape) + self.factors) + 40 * len(ratings)
+        require_memory(n_bytes, f"BayesianMF with {self.factors:,} factors", "fewer factors or BiasedMF")
+        levels = RatingLevels.from_ratings(ratings.by_user.data)
+        chain = Chain(ratings, levels, self.factors, self.seed)
+
+        burn_in = int(_BURN_IN_SHARE * self.samples)
+        n_kept = self.samples - burn_in
+        window_of_draw = np.arange(n_kept) * min(_WINDOWS, n_kept) // n_kept
+        window_lengths = np.bincount(window_of_draw).tolist()
+        users = _WindowMeans(chain.users, window_lengths)
+        items = _WindowMeans(chain.items, window_lengths)
+        for step in progress(range(self.samples), "sampling"):
+            chain.step()
+            if step >= burn_in:
+                window = window_of_draw[step - burn_in]
+                users.add_draw(window)
+                items.add_draw(window)
+
+        user_prior_variances = chain.users.prior_score_variances(chain.items)
+        item_prior_variances = chain.items.prior_score_variances(chain.users)
+        return BayesianMFScorer(
+            user_vectors=_join_windows(users.vectors, _USER_BIAS),
+            item_vectors=_join_windows(items.vectors, _ITEM_BIAS),
+            user_noise=users.noise,
+            item_noise=items.noise,
+            user_variance=_posterior_variance(user_prior_variances, users.total_precision(items)),
+            item_variance=_posterior_variance(item_prior_variances, items.total_precision(users)),
+            levels=levels,
+            feature_map=chain.users.feature_map,
+            prior_weights=users.weights,
+            prior_covariance=users.covariance,
+            prior_score_variances=user_prior_variances,
+        )
 
 
-class Levels:
-    """The ratings' ordered levels, and cuts that give each level its share of a standard normal."""
-
-    def __init__(self, ratings: np.ndarray) -> None:
-        distinct, counts = np.unique(ratings, return_counts=True)
-        level = np.arange(len(distinct))
-        if len(distinct) > _LEVELS:  # equal steps of the latent value, from -3 to 3
-            middles = ndtri((np.cumsum(counts) - counts / 2) / len(ratings)).clip(-3, 3)
-            level = np.unique(np.round(middles * (_LEVELS - 2) / 6), return_inverse=True)[1]
-        sizes = np.bincount(level, counts)
-        self.values = np.bincount(level, counts * distinct.astype(float)) / sizes
-        self.cuts = ndtri(np.append(0, np.cumsum(sizes)) / len(ratings)).clip(-30, 30)
-        self.middles = ndtri((np.cumsum(sizes) - sizes / 2) / len(ratings))
-        self._borders = (distinct[1:] / 2 + distinct[:-1].astype(float) / 2)[np.diff(level) > 0]
-
-    def of(self, ratings: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._borders, ratings).astype(np.uint8)
-
-
-class Summary:
-    """One side's draws, averaged within windows of sweeps.
+class _WindowMeans:
+    """One side's draws, averaged within windows of steps.
 
     Factors rotate slowly along a chain, so one average would blur them, and keeping every draw would
-    take too much memory. Within a window they barely turn.
+    take too much memory. Within a window they barely turn. The noise variance 1 / t does not rotate, and
+    has one average.
     """
 
-    def __init__(self, side: Side, lengths: np.ndarray) -> None:
-        rows, size = side.vectors.shape
-        self.side, self.lengths = side, lengths.tolist()
-        self.vectors = np.zeros((len(lengths), rows, size), np.float32)
-        self.weights = np.zeros((len(lengths), *side.weights.shape))
-        self.covariance = np.zeros((len(lengths), size, size))
-        self.noise = np.zeros(rows)
+    def __init__(self, side: Side, window_lengths: list[int]) -> None:
+        n_windows = len(window_lengths)
+        n_rows, size = side.vectors.shape
+        self.side = side
+        self.window_lengths = window_lengths
+        self.vectors = np.zeros((n_windows, n_rows, size), np.float32)
+        self.weights = np.zeros((n_windows, len(side.weights), size))
+        self.covariance = np.zeros((n_windows, size, size))
+        self.noise = np.zeros(n_rows)
 
-    def add(self, window: int) -> None:
-        self.vectors[window] += self.side.vectors / self.lengths[window]
-        self.weights[window] += self.side.weights / self.lengths[window]
-        self.covariance[window] += self.side.covariance / self.lengths[window]
-        self.noise += self.side.sharpness**-2 / sum(self.lengths)
+    def add_draw(self, window: int) -> None:
+        """Count the side's present state toward this window's means."""
+        length = self.window_lengths[window]
+        self.vectors[window] += self.side.vectors / length
+        self.weights[window] += self.side.weights / length
+        self.covariance[window] += self.side.covariance / length
+        self.noise += self.side.inverse_sd**-2 / sum(self.window_lengths)
 
-    def doubt(self, other: "Summary") -> np.ndarray:
-        """The variance that uncertainty about each row adds to a typical score."""
-        places = self.side.places
-        weights = csr_array((1 / other.noise[places.indices], places.indices, places.indptr), places.shape)
-        return _doubt(self.side.spectrum(other.side), weights.sum(axis=1) / self.noise)
-
-
-def _doubt(spectrum: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    """What is left of the prior variance after ratings of this total precision."""
-    return (spectrum / (1 + np.multiply.outer(precision, spectrum))).sum(axis=-1)
-
-
-def _side_by_side(vectors: np.ndarray, bias_column: int) -> np.ndarray:
-    """Windows by rows by (bias, factors) as one vector a row, so that products average over the windows."""
-    windows, rows, size = vectors.shape
-    joined = np.ones((rows, 2 + windows * (size - 1)), np.float32)
-    joined[:, bias_column] = vectors[:, :, 0].mean(axis=0)
-    for window, part in enumerate(np.split(joined[:, 2:], windows, axis=1)):
-        part[:] = vectors[window, :, 1:] / windows**0.5
-    return joined
+    def total_precision(self, other: "_WindowMeans") -> np.ndarray:
+        """The sum of t_u t_i over each row's ratings."""
+        rated = self.side.positions
+        other_precisions = with_values(rated, 1 / other.noise[rated.indices])
+        return other_precisions.sum(axis=1) / self.noise
 
 
-class Posterior(LowRank):
-    """A normal distribution for each pair's latent value, whose mean is the product of the vectors."""
+@dataclass(eq=False, repr=False)
+class BayesianMFScorer(LowRank):
+    """A normal distribution for each pair's latent value, from which ratings and intervals follow.
+
+        mean_ui = user_vectors[u] . item_vectors[i]
+        variance_ui = user_noise[u] item_noise[i] + user_variance[u] + item_variance[i]
+
+    The last row of each of these arrays serves unknown ids.
+
+    Attributes:
+        user_noise: Each user's mean of 1 / t_u.
+        item_noise: Each item's mean of 1 / t_i.
+        user_variance: What uncertainty about each user's vector adds to the variance of a typical score.
+        item_variance: The same for each item.
+        levels: Turns latent values into ratings.
+        feature_map: Gives a new person's features.
+        prior_weights: The users' W in each window.
+        prior_covariance: The users' S in each window.
+        prior_score_variances: The variance of a typical score for a person without ratings, by
+            independent direction.
+    """
 
     scores_cold = True
 
-    def __init__(self, users: Summary, items: Summary, levels: Levels) -> None:
-        super().__init__(_side_by_side(users.vectors, 0), _side_by_side(items.vectors, 1))
-        self.user_noise, self.user_doubt = users.noise, users.doubt(items)
-        self.item_noise, self.item_doubt = items.noise, items.doubt(users)
-        self.traits, self.weights, self.covariance = users.side.traits, users.weights, users.covariance
-        self.spectrum, self.levels = users.side.spectrum(items.side), levels
+    user_noise: np.ndarray
+    item_noise: np.ndarray
+    user_variance: np.ndarray
+    item_variance: np.ndarray
+    levels: RatingLevels
+    feature_map: FeatureMap
+    prior_weights: np.ndarray
+    prior_covariance: np.ndarray
+    prior_score_variances: np.ndarray
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._expected(super().pairs(users, items), self._variance(users, items))
+        return self.levels.expected_rating(super().pairs(users, items), self._variance(users, items))
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        return self._expected(super().rows(users), self._variance(users[:, None], slice(-1)))
+        variance = self._variance(users[:, None], slice(self.n_items))
+        return self.levels.expected_rating(super().rows(users), variance)
 
-    def tiles(self, users: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        for first, mean in super().tiles(users):
-            yield (
-                first,
-                self._expected(mean, self._variance(users[:, None], slice(first, first + mean.shape[1]))),
-            )
+    def tiles(self, users: np.ndarray, n_items: int) -> Iterator[tuple[int, np.ndarray]]:
+        for first, mean in super().tiles(users, n_items):
+            items = slice(first, first + mean.shape[1])
+            yield first, self.levels.expected_rating(mean, self._variance(users[:, None], items))
 
-    def spread(self, users: np.ndarray, items: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """A level is inside when its middle is, so that coverage is close to `level` even on five stars."""
-        mean, variance = super().pairs(users, items), self._variance(users, items)
-        reach = ndtri(0.5 + level / 2) * np.sqrt(variance)
-        low, high = np.interp([mean - reach, mean + reach], self.levels.middles, self.levels.values)
-        expected = self._expected(mean, variance)
+    def interval(self, users: np.ndarray, items: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """A rating is inside when its median latent value is, so coverage is good even on five stars."""
+        mean = super().pairs(users, items)
+        variance = self._variance(users, items)
+        half_width = ndtri(0.5 + level / 2) * np.sqrt(variance)
+        low = np.interp(mean - half_width, self.levels.medians, self.levels.values)
+        high = np.interp(mean + half_width, self.levels.medians, self.levels.values)
+        expected = self.levels.expected_rating(mean, variance)
         return np.minimum(low, expected), np.maximum(high, expected)
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        """The person's most probable vector in each window, by EM over the latent values."""
-        windows, size, _ = self.covariance.shape
-        x = np.ones((windows, len(items), size))
-        x[:, :, 1:] = np.split(self.item_vectors[items, 2:] * windows**0.5, windows, axis=1)
-        sd = np.sqrt(self.user_noise[-1] * self.item_noise[items] + self.item_doubt[items])
-        x /= sd[:, None]
-        gain = np.linalg.solve(np.linalg.inv(self.covariance) + x.mT @ x, x.mT)
-        level = self.levels.of(ratings)
-        cuts = (self.levels.cuts[[level, level + 1]] - self.item_vectors[items, 1]) / sd
-        vectors = prior = (self.traits.of_newcomer(items) @ self.weights)[:, :, None]
-        for _ in range(20):
-            mean = (x @ vectors).mean(axis=0)[:, 0]
-            latents = mean + _truncated_mean(*(cuts - mean))
-            vectors = prior + gain @ (latents[:, None] - x @ prior)
-        doubt = _doubt(self.spectrum, np.sum(sd**-2))
-        variance = self.user_noise[-1] * self.item_noise[:-1] + doubt + self.item_doubt[:-1]
-        return self._expected(self.scores_of(_side_by_side(vectors.mT, 0))[0], variance)
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        """Find each person's most probable vector in each window, with the items' vectors held fixed."""
+        n_people = profiles.shape[0]
+        n_windows, size, _ = self.prior_covariance.shape
+        noise = self.user_noise[-1]  # that of an unknown user
+        vectors = np.empty((n_windows, n_people, size))
+        total_precision = np.empty(n_people)
+        for person, (items, ratings) in enumerate(each_row(profiles)):
+            sd = np.sqrt(noise * self.item_noise[items] + self.item_variance[items])
+            vectors[:, person] = self._most_probable_vectors(items, ratings, sd)
+            total_precision[person] = np.sum(sd**-2)
 
-    def item_tastes(self) -> np.ndarray:
-        tastes = self.item_vectors[:, 2:]
-        return tastes - tastes.mean(axis=0)
+        mean = self.scores_of(_join_windows(vectors, _USER_BIAS))
+        person_variance = _posterior_variance(self.prior_score_variances, total_precision)
+        catalogue = slice(self.n_items)
+        variance = (
+            noise * self.item_noise[catalogue] + person_variance[:, None] + self.item_variance[catalogue]
+        )
+        return self.levels.expected_rating(mean, variance)
+
+    def item_factors(self) -> np.ndarray:
+        factors = self.item_vectors[:, _FACTORS]
+        return factors - factors.mean(axis=0)
+
+    def _most_probable_vectors(self, items: np.ndarray, ratings: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """One person's (b_u, p_u) in each window, by expectation-maximisation over the latent values.
+
+        Each latent value is taken less its item's bias, and divided by its standard deviation `sd`.
+        """
+        n_windows, size, _ = self.prior_covariance.shape
+        design = np.ones((n_windows, len(items), size))
+        design[:, :, 1:] = np.split(self.item_vectors[items, _FACTORS] * n_windows**0.5, n_windows, axis=1)
+        design /= sd[:, None]
+        posterior_precision = np.linalg.inv(self.prior_covariance) + design.mT @ design
+        gain = np.linalg.solve(posterior_precision, design.mT)
+
+        level = self.levels.level_of(ratings)
+        item_biases = self.item_vectors[items, _ITEM_BIAS]
+        low = (self.levels.cuts[level] - item_biases) / sd
+        high = (self.levels.cuts[level + 1] - item_biases) / sd
+
+        prior_means = (self.feature_map.of_new_row(items) @ self.prior_weights)[:, :, None]
+        prior_scores = design @ prior_means
+        vectors = prior_means
+        for _ in range(_EM_STEPS):
+            mean = (design @ vectors).mean(axis=0)[:, 0]
+            latents = mean + _truncated_mean(low - mean, high - mean)
+            vectors = prior_means + gain @ (latents[:, None] - prior_scores)
+        return vectors[:, :, 0]
 
     def _variance(self, users: np.ndarray, items: np.ndarray | slice) -> np.ndarray:
         variance = self.user_noise[users] * self.item_noise[items]
-        variance += self.user_doubt[users]
-        variance += self.item_doubt[items]
+        variance += self.user_variance[users]
+        variance += self.item_variance[items]
         return variance
 
-    def _expected(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-        return expect(mean.ravel(), variance.ravel(), self.levels.cuts, self.levels.values).reshape(
-            mean.shape
-        )
+
+def _join_windows(vectors: np.ndarray, bias_column: int) -> np.ndarray:
+    """Windows by rows by (bias, factors) as one vector a row, so that products average over the windows."""
+    n_windows, n_rows, size = vectors.shape
+    joined = np.ones((n_rows, 2 + n_windows * (size - 1)), np.float32)
+    joined[:, bias_column] = vectors[:, :, 0].mean(axis=0)
+    for window, columns in enumerate(np.split(joined[:, _FACTORS], n_windows, axis=1)):
+        columns[:] = vectors[window, :, 1:] / n_windows**0.5
+    return joined
+
+
+def _posterior_variance(prior_variances: np.ndarray, total_precision: np.ndarray) -> np.ndarray:
+    """For each row, what its ratings leave of a score's prior variance, summed over the directions."""
+    return (prior_variances / (1 + np.outer(total_precision, prior_variances))).sum(axis=1)
 
 
 def _truncated_mean(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """The mean of a standard normal between the bounds. Far out in a tail, the nearer bound."""
-    density = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / np.sqrt(2 * np.pi)
-    return np.clip(density / np.maximum(ndtr(high) - ndtr(low), 1e-12), low, high)
+    density_difference = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / np.sqrt(2 * np.pi)
+    probability = np.maximum(ndtr(high) - ndtr(low), 1e-12)
+    return np.clip(density_difference / probability, low, high)

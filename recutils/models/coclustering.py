@@ -6,279 +6,347 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
-from scipy.sparse import block_array, diags_array
+from scipy.sparse import block_array, csr_array, diags_array
 from scipy.sparse.linalg import eigsh
 
+from recutils.data.matrices import with_values
 from recutils.data.ratings import Ratings
 from recutils.errors import NotApplicable
-from recutils.models.base import Amount, Count, Model, Whole
-from recutils.models.overlap import Sparse, sparse
+from recutils.kernels.coclustering import (
+    COUNT,
+    N_SUMS,
+    RATING_SUM,
+    add_cluster_sums,
+    assign_from_ratings,
+    assign_from_sums,
+    co_cluster_sums,
+)
+from recutils.kernels.sparse import sparse
+from recutils.models.base import Model
 from recutils.models.scorer import Scorer
-from recutils.models.similarity import with_values
+from recutils.models.settings import NonNegativeFloat, NonNegativeInt, PositiveInt
 from recutils.sweeps import sweep
-from recutils.threads import in_blocks, kernel
+from recutils.threads import in_blocks
 
-TINY = 1e-9  # keeps the ratios and logarithms of the I-divergence finite at zero
+TINY = 1e-9  # keeps ratios and logarithms finite at zero
+RATINGS_PER_BLOCK = 2**18
 
 
 @dataclass(frozen=True)
 class CoClustering(Model):
-    """Clusters users and items at once, and predicts from means (Banerjee et al. 2007).
+    """Clusters users and items at once, and predicts from the means of the clusters.
 
-    With means m (all), U (user), V (item), G and H (their clusters), B (co-cluster), UH (a user in an item
-    cluster) and GV (an item in a user cluster), schemes 1 to 6 predict G + H - m, B, B + U - G, B + V - H,
-    B + U + V - G - H and UH + GV - B. Under the I-divergence, sums are products and differences ratios.
-    An empty mean is m. `shrinkage` pulls scheme 6's UH and GV toward what schemes 3 and 4 predict.
-    The restart with the least training loss is kept. `start="graph"` begins at a normalised cut.
+    Each epoch moves every user, and then every item, to the cluster that predicts its ratings best.
+    The scheme says which means make up the score of user u for item i:
+
+        scheme 1:  G + H - m
+        scheme 2:  B
+        scheme 3:  B + U - G
+        scheme 4:  B + V - H
+        scheme 5:  B + U + V - G - H
+        scheme 6:  UH + GV - B
+
+    Each symbol is a mean of training ratings: m of all, U of the user's, V of the item's, G of the user's
+    cluster, H of the item's cluster, B of their co-cluster, UH of the user's ratings in the item's cluster,
+    and GV of the item's ratings from the user's cluster. A mean of no ratings is m. Under the I-divergence,
+    sums become products and differences become ratios. A new person cannot be scored without a refit.
+
+    Args:
+        scheme: Which of the six formulas to use.
+        clusters: The number of user clusters and the number of item clusters.
+        divergence: The loss of a score z for a rating r: (r - z)^2 for "euclidean", and
+            r log(r / z) - r + z for "i-divergence", which needs ratings that are not negative.
+        restarts: How many random starts to try. The one with the least training loss is kept.
+        epochs: The most epochs of one start. It stops early once nothing moves.
+        shrinkage: For scheme 6 only: pulls UH and GV toward what schemes 3 and 4 predict, as this many
+            extra ratings would.
+        start: "random" starts from random clusters. "graph" starts once, from a normalised cut of the graph
+            of ratings, and ignores `restarts`.
+        seed: Seeds the starting clusters.
+
+    Source:
+        Banerjee, Dhillon, Ghosh, Merugu and Modha (2007), "A generalized maximum entropy approach to Bregman
+        co-clustering and matrix approximation". The graph start follows Dhillon (2001), "Co-clustering
+        documents and words using bipartite spectral graph partitioning".
     """
 
     scheme: Literal[1, 2, 3, 4, 5, 6] = 5
-    clusters: tuple[Count, Count] = (3, 3)
+    clusters: tuple[PositiveInt, PositiveInt] = (3, 3)
     divergence: Literal["euclidean", "i-divergence"] = "euclidean"
-    restarts: Count = 1
-    epochs: Whole = 20
-    shrinkage: Amount = 0
+    restarts: PositiveInt = 1
+    epochs: NonNegativeInt = 20
+    shrinkage: NonNegativeFloat = 0
     start: Literal["random", "graph"] = "random"
-    seed: Whole = 0
+    seed: NonNegativeInt = 0
 
-    def scorer(self, ratings: Ratings) -> "CoClusters":
+    def scorer(self, ratings: Ratings) -> "CoClusteringScorer":
         if self.divergence == "i-divergence" and ratings.value.min() < 0:
             raise NotApplicable("The I-divergence is not defined for negative ratings.")
-        tries = sweep(
-            self._one_start, ratings, range(self.restarts if self.start == "random" else 1), "restarts"
-        )
-        return tries[0] if len(tries) == 1 else min(tries, key=lambda clusters: clusters.loss(ratings))
+        n_starts = self.restarts if self.start == "random" else 1
+        scorers = sweep(self._fit_one_start, ratings, range(n_starts), "restarts")
+        if n_starts == 1:
+            return scorers[0]  # with nothing to choose, the loss need not be computed
+        return min(scorers, key=lambda scorer: scorer.loss(ratings))
 
-    def _one_start(self, ratings: Ratings, restart: int) -> "CoClusters":
+    def _fit_one_start(self, ratings: Ratings, restart: int) -> "CoClusteringScorer":
         rng = np.random.default_rng([self.seed, restart])
+        n_user_clusters, n_item_clusters = self.clusters
         if self.start == "graph":
-            g, h = normalised_cut(ratings, self.clusters, rng)
+            user_clusters, item_clusters = normalised_cut(ratings, n_user_clusters, n_item_clusters, rng)
         else:
-            g, h = (
-                rng.integers(count, size=size)
-                for count, size in zip(self.clusters, ratings.shape, strict=True)
-            )
-        own_terms = self.scheme in (3, 5), self.scheme in (4, 5)
+            user_clusters = rng.integers(n_user_clusters, size=len(ratings.users))
+            item_clusters = rng.integers(n_item_clusters, size=len(ratings.items))
+
         users = _Side(
-            self, sparse(ratings.by_user), ratings.user_means, ratings.mean, own_terms[0], g, self.clusters[0]
+            self,
+            ratings.by_user,
+            ratings.user_means,
+            ratings.mean,
+            user_clusters,
+            n_user_clusters,
+            uses_own_means=self.scheme in (3, 5),
         )
         items = _Side(
-            self, sparse(ratings.by_item), ratings.item_means, ratings.mean, own_terms[1], h, self.clusters[1]
+            self,
+            ratings.by_item,
+            ratings.item_means,
+            ratings.mean,
+            item_clusters,
+            n_item_clusters,
+            uses_own_means=self.scheme in (4, 5),
         )
-        items.tally(users)
+        items.update_sums(users)
         for _ in range(self.epochs):
-            if not users.reassign(items) + items.reassign(users):
+            users_moved = users.reassign(items)
+            items_moved = items.reassign(users)
+            if not users_moved and not items_moved:
                 break
-        users.tally(items)
-        items.tally(users)
-        return CoClusters(self, users.cluster, items.cluster, *users.terms(items))
-
-
-class Terms(NamedTuple):
-    """Every scheme joins three terms: `own[u, h]`, `other[i, g]` and `block[g, h]`."""
-
-    own: np.ndarray
-    other: np.ndarray
-    block: np.ndarray
-
-
-class _Side:
-    """The users or the items. Comments speak of users."""
-
-    def __init__(
-        self,
-        model: CoClustering,
-        rows: Sparse,
-        means: np.ndarray,
-        m: float,
-        has_term: bool,
-        cluster: np.ndarray,
-        k: int,
-    ) -> None:
-        self.model, self.rows, self.m, self.has_term, self.cluster, self.k = (
-            model,
-            rows,
-            m,
-            has_term,
-            cluster,
-            k,
+        users.update_sums(items)
+        items.update_sums(users)
+        terms = users.terms(items)
+        return CoClusteringScorer(
+            user_clusters=users.clusters,
+            item_clusters=items.clusters,
+            user_terms=terms.user,
+            item_terms=terms.item,
+            co_cluster_terms=terms.co_cluster,
+            multiplicative=users.multiplicative,
         )
-        self.ratios = model.divergence == "i-divergence"
-        self.join: Callable = np.multiply if self.ratios else np.add
-        self.remove: Callable = _ratio if self.ratios else np.subtract
-        self.means = np.nan_to_num(means, nan=m)
-        self.term = self.means if has_term else np.full(len(means), float(self.ratios))
-
-    def tally(self, other: "_Side") -> None:
-        """For each user and item cluster: the count and sum of ratings, and the sum of item terms."""
-        self.tallies = np.zeros((len(self.cluster), other.k, 3))
-        self._each_block(lambda *span: _tally(self.rows, other.cluster, other.term, self.tallies, *span))
-
-    def _mean(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        return np.divide(sums, counts, out=np.full(sums.shape, self.m), where=counts > 0)
-
-    def _means(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """B, G and H, shaped to broadcast."""
-        counts, sums = _pool(self.tallies, self.cluster, self.k)
-        g, h = (self._mean(sums.sum(axis, keepdims=True), counts.sum(axis, keepdims=True)) for axis in (1, 0))
-        return self._mean(sums, counts), g, h
-
-    def _within(self, b: np.ndarray, g: np.ndarray) -> np.ndarray:
-        """UH."""
-        counts, sums, pull = self.tallies[..., 0], self.tallies[..., 1], self.model.shrinkage
-        if pull:
-            parent = self.join(self.remove(b, g)[self.cluster], self.means[:, None])
-            counts, sums = counts + pull, sums + pull * parent
-        return self._mean(sums, counts)
-
-    def terms(self, other: "_Side") -> Terms:
-        b, g, h = self._means()
-        if self.model.scheme == 6:
-            return Terms(self._within(b, g), other._within(b.T, h.T), self.remove(float(self.ratios), b))
-        block = self.remove(self.join(g, h), self.m) if self.model.scheme == 1 else b
-        block = self.remove(block, g) if self.has_term else block
-        block = self.remove(block, h) if other.has_term else block
-        own = np.broadcast_to(self.term[:, None], (len(self.term), other.k))
-        return Terms(own, np.broadcast_to(other.term[:, None], (len(other.term), self.k)), block)
-
-    def reassign(self, other: "_Side") -> int:
-        """Move each user to the cluster that predicts their ratings best, and count the moves."""
-        self.tally(other)
-        own, of_items, block = self.terms(other)
-        best = np.empty_like(self.cluster)
-        # Less what no choice changes, a loss is weight * x - gain * y: (t^2, 2t) or (t, log t) for a term t.
-        term = self.join(of_items, block.T[other.cluster]) if self.model.scheme == 6 else block.T.copy()
-        x, y = (term, np.log(term.clip(TINY))) if self.ratios else (term**2, 2 * term)
-        if self.model.scheme == 6:
-            self._each_block(
-                lambda *span: _best_by_rating(self.rows, other.cluster, own, self.ratios, x, y, best, *span)
-            )
-        else:
-            _best_by_tally(self.tallies, self.term, self.ratios, x, y, best)
-        self.cluster, moved = best, np.count_nonzero(best != self.cluster)
-        return int(moved)
-
-    def _each_block(self, work: Callable[[int, int], None]) -> None:
-        in_blocks(work, len(self.cluster), max(1, len(self.cluster) * 2**18 // len(self.rows.value)))
-
-
-def _ratio(top: np.ndarray | float, bottom: np.ndarray | float) -> np.ndarray:
-    return top / np.maximum(bottom, TINY)
-
-
-@kernel
-def _tally(
-    rows: Sparse, cluster: np.ndarray, term: np.ndarray, tallies: np.ndarray, start: int, stop: int
-) -> None:
-    for row in range(start, stop):
-        for at in range(rows.starts[row], rows.starts[row + 1]):
-            h = np.uintp(cluster[rows.index[at]])
-            tallies[row, h, 0] += 1
-            tallies[row, h, 1] += rows.value[at]
-            tallies[row, h, 2] += term[rows.index[at]]
-
-
-@kernel
-def _pool(tallies: np.ndarray, cluster: np.ndarray, k: int) -> np.ndarray:
-    pooled = np.zeros((2, k, tallies.shape[1]))
-    for row in range(len(cluster)):
-        for h in range(tallies.shape[1]):
-            pooled[0, cluster[row], h] += tallies[row, h, 0]
-            pooled[1, cluster[row], h] += tallies[row, h, 1]
-    return pooled
-
-
-@kernel
-def _cheapest(costs: np.ndarray) -> int:
-    """The first of the least costs, counting as equal those that differ only by rounding. Clears them."""
-    best = 0
-    for g in range(1, len(costs)):
-        if costs[g] < costs[best] - 1e-11 * (1 + abs(costs[best])):
-            best = g
-    costs[:] = 0
-    return best
-
-
-@kernel
-def _best_by_tally(
-    tallies: np.ndarray, own: np.ndarray, ratios: bool, x: np.ndarray, y: np.ndarray, best: np.ndarray
-) -> None:
-    costs = np.zeros(x.shape[1])
-    for row in range(len(best)):
-        for h in range(len(x)):
-            count, total, terms = tallies[row, h, 0], tallies[row, h, 1], tallies[row, h, 2]
-            if count:
-                weight, gain = (
-                    (own[row] * terms, total) if ratios else (count, total - count * own[row] - terms)
-                )
-                for g in range(len(costs)):
-                    costs[g] += weight * x[h, g] - gain * y[h, g]
-        best[row] = _cheapest(costs)
-
-
-@kernel
-def _best_by_rating(
-    rows: Sparse,
-    cluster: np.ndarray,
-    own: np.ndarray,
-    ratios: bool,
-    x: np.ndarray,
-    y: np.ndarray,
-    best: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    costs = np.zeros(x.shape[1])
-    for row in range(start, stop):
-        for at in range(rows.starts[row], rows.starts[row + 1]):
-            item, rating = rows.index[at], np.float64(rows.value[at])
-            within = own[row, cluster[item]]
-            weight, gain = (within, rating) if ratios else (1.0, rating - within)
-            for g in range(len(costs)):
-                costs[g] += weight * x[item, g] - gain * y[item, g]
-        best[row] = _cheapest(costs)
 
 
 @dataclass(eq=False, repr=False)
-class CoClusters(Scorer):
-    model: CoClustering
+class CoClusteringScorer(Scorer):
+    """A fitted `CoClustering`. Every scheme is written as the sum, or the product, of three terms.
+
+    Attributes:
+        user_clusters: Each user's cluster.
+        item_clusters: Each item's cluster.
+        user_terms: Users by item clusters.
+        item_terms: Items by user clusters.
+        co_cluster_terms: User clusters by item clusters.
+        multiplicative: True under the I-divergence, where the terms are multiplied.
+    """
+
     user_clusters: np.ndarray
     item_clusters: np.ndarray
     user_terms: np.ndarray
     item_terms: np.ndarray
-    block_terms: np.ndarray
+    co_cluster_terms: np.ndarray
+    multiplicative: bool
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        g, h = self.user_clusters[users], self.item_clusters[items]
-        own, other, block = self.user_terms[users, h], self.item_terms[items, g], self.block_terms[g, h]
-        return own + other + block if self.model.divergence == "euclidean" else own * other * block
+        user_clusters = self.user_clusters[users]
+        item_clusters = self.item_clusters[items]
+        user_terms = self.user_terms[users, item_clusters]
+        item_terms = self.item_terms[items, user_clusters]
+        co_cluster_terms = self.co_cluster_terms[user_clusters, item_clusters]
+        if self.multiplicative:
+            return user_terms * item_terms * co_cluster_terms
+        return user_terms + item_terms + co_cluster_terms
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        return self.pairs(users[:, None], np.arange(self.n_items))
+        every_item = np.arange(len(self.item_clusters))
+        return self.pairs(users[:, None], every_item)
 
     def loss(self, ratings: Ratings) -> float:
-        """The mean divergence of the ratings from their predictions."""
+        """The mean divergence of these ratings from their scores."""
 
-        def total(start: int, stop: int) -> float:
-            r, z = ratings.value[start:stop], self.pairs(ratings.user[start:stop], ratings.item[start:stop])
-            if self.model.divergence == "euclidean":
-                return np.square(r - z).sum()
-            return np.sum(r * np.log(r.clip(TINY) / z.clip(TINY)) - r + z)
+        def total_loss(start: int, stop: int) -> float:
+            values = ratings.value[start:stop]
+            scores = self.pairs(ratings.user[start:stop], ratings.item[start:stop])
+            if self.multiplicative:
+                return np.sum(values * np.log(values.clip(TINY) / scores.clip(TINY)) - values + scores)
+            return np.square(values - scores).sum()
 
-        return sum(in_blocks(total, len(ratings), 2**16)) / len(ratings)
+        return sum(in_blocks(total_loss, len(ratings), 2**16)) / len(ratings)
 
 
-def normalised_cut(ratings: Ratings, clusters: tuple[int, int], rng: np.random.Generator) -> list[np.ndarray]:
-    """User and item clusters from the spectral relaxation of the rating graph's cut (Dhillon 2001)."""
-    # An edge weighs its rating, moved above zero if need be.
-    edges = with_values(ratings.by_user, ratings.by_user.data.astype(float) + max(0, 1 - ratings.scale[0]))
+class _Terms(NamedTuple):
+    """The three terms of a score, laid out as in `CoClusteringScorer`."""
+
+    user: np.ndarray
+    item: np.ndarray
+    co_cluster: np.ndarray
+
+
+class _Side:
+    """The clustering of the users, or of the items, during a fit.
+
+    It is written for the users, with `items` as the other side. The items use it with the roles exchanged.
+
+    Attributes:
+        clusters: Each user's current cluster.
+        own_terms: Each user's term in schemes 1 to 5: U if the scheme uses it, and else `identity`.
+        sums: Sums over each user's ratings in each item cluster, as of the last `update_sums`.
+        combine: Addition, or multiplication under the I-divergence.
+        remove: The inverse of `combine`.
+        identity: The term that changes nothing when combined.
+    """
+
+    def __init__(
+        self,
+        model: CoClustering,
+        rows: csr_array,
+        means: np.ndarray,
+        global_mean: float,
+        clusters: np.ndarray,
+        n_clusters: int,
+        uses_own_means: bool,
+    ) -> None:
+        self.scheme = model.scheme
+        self.shrinkage = model.shrinkage
+        self.multiplicative = model.divergence == "i-divergence"
+        self.combine: Callable = np.multiply if self.multiplicative else np.add
+        self.remove: Callable = _ratio if self.multiplicative else np.subtract
+        self.identity = 1.0 if self.multiplicative else 0.0
+
+        self.rows = sparse(rows)
+        self.n_rows = rows.shape[0]
+        self.rows_per_block = max(1, self.n_rows * RATINGS_PER_BLOCK // rows.nnz)
+        self.global_mean = global_mean
+        self.means = np.nan_to_num(means, nan=global_mean)
+        self.uses_own_means = uses_own_means
+        self.own_terms = self.means if uses_own_means else np.full(self.n_rows, self.identity)
+        self.clusters = clusters
+        self.n_clusters = n_clusters
+
+    def update_sums(self, items: "_Side") -> None:
+        """Sum each user's ratings by the items' current clusters."""
+        self.sums = np.zeros((self.n_rows, items.n_clusters, N_SUMS))
+
+        def add(start: int, stop: int) -> None:
+            add_cluster_sums(self.rows, items.clusters, items.own_terms, self.sums, start, stop)
+
+        in_blocks(add, self.n_rows, self.rows_per_block)
+
+    def terms(self, items: "_Side") -> _Terms:
+        """The scheme's formula, split into three terms."""
+        counts, totals = co_cluster_sums(self.sums, self.clusters, self.n_clusters)
+        co_cluster_means = self._mean(totals, counts)  # B
+        user_cluster_means = self._mean(totals.sum(axis=1), counts.sum(axis=1))[:, None]  # G
+        item_cluster_means = self._mean(totals.sum(axis=0), counts.sum(axis=0))[None, :]  # H
+
+        if self.scheme == 6:
+            return _Terms(
+                user=self._means_by_item_cluster(co_cluster_means, user_cluster_means),
+                item=items._means_by_item_cluster(co_cluster_means.T, item_cluster_means.T),
+                co_cluster=self.remove(self.identity, co_cluster_means),
+            )
+
+        if self.scheme == 1:
+            shared = self.remove(self.combine(user_cluster_means, item_cluster_means), self.global_mean)
+        else:
+            shared = co_cluster_means
+        if self.uses_own_means:
+            shared = self.remove(shared, user_cluster_means)
+        if items.uses_own_means:
+            shared = self.remove(shared, item_cluster_means)
+        return _Terms(
+            user=np.broadcast_to(self.own_terms[:, None], (self.n_rows, items.n_clusters)),
+            item=np.broadcast_to(items.own_terms[:, None], (items.n_rows, self.n_clusters)),
+            co_cluster=shared,
+        )
+
+    def reassign(self, items: "_Side") -> bool:
+        """Move each user to the cluster that predicts their ratings best, and say whether any moved."""
+        self.update_sums(items)
+        terms = self.terms(items)
+        best = np.empty_like(self.clusters)
+        if self.scheme == 6:
+            # GV also depends on the user's cluster, so the choice changes each item's score differently.
+            varying = self.combine(terms.item, terms.co_cluster.T[items.clusters])
+            penalties, rewards = self._loss_factors(varying)
+
+            def assign(start: int, stop: int) -> None:
+                assign_from_ratings(
+                    self.rows,
+                    items.clusters,
+                    terms.user,
+                    self.multiplicative,
+                    penalties,
+                    rewards,
+                    best,
+                    start,
+                    stop,
+                )
+
+            in_blocks(assign, self.n_rows, self.rows_per_block)
+        else:
+            penalties, rewards = self._loss_factors(terms.co_cluster.T.copy())
+            assign_from_sums(self.sums, self.own_terms, self.multiplicative, penalties, rewards, best)
+        moved = not np.array_equal(best, self.clusters)
+        self.clusters = best
+        return moved
+
+    def _loss_factors(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The penalty and reward of each term, as `recutils.kernels.coclustering` defines them."""
+        if self.multiplicative:
+            return terms, np.log(terms.clip(TINY))
+        return terms**2, 2 * terms
+
+    def _means_by_item_cluster(self, co_cluster_means: np.ndarray, cluster_means: np.ndarray) -> np.ndarray:
+        """UH, shrunk toward scheme 3's B + U - G."""
+        counts = self.sums[..., COUNT]
+        totals = self.sums[..., RATING_SUM]
+        if self.shrinkage:
+            offsets = self.remove(co_cluster_means, cluster_means)
+            priors = self.combine(offsets[self.clusters], self.means[:, None])
+            counts = counts + self.shrinkage
+            totals = totals + self.shrinkage * priors
+        return self._mean(totals, counts)
+
+    def _mean(self, totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return np.divide(totals, counts, out=np.full(totals.shape, self.global_mean), where=counts > 0)
+
+
+def _ratio(numerator: np.ndarray | float, denominator: np.ndarray | float) -> np.ndarray:
+    return numerator / np.maximum(denominator, TINY)
+
+
+def normalised_cut(
+    ratings: Ratings, n_user_clusters: int, n_item_clusters: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """User clusters and item clusters, by k-means on the leading eigenvectors of the graph of ratings."""
+    n_users, n_items = ratings.shape
+    # An edge between a user and an item weighs its rating, moved above zero if need be.
+    lowest, _ = ratings.scale
+    edges = with_values(ratings.by_user, ratings.by_user.data.astype(float) + max(0, 1 - lowest))
     graph = block_array([[None, edges], [edges.T, None]], format="csr")
     degrees = graph.sum(axis=1)
-    scale = diags_array(
-        (degrees + degrees.mean()) ** -0.5
-    )  # the mean keeps tiny islands from taking every part
-    count = min(max(clusters), *ratings.shape)
-    points = eigsh(scale @ graph @ scale, count, which="LA", v0=rng.random(len(degrees)))[1]
-    points = (points * (degrees > 0)[:, None]) / np.linalg.norm(points, axis=1, keepdims=True).clip(TINY)
-    sides = zip(np.split(points, [len(ratings.users)]), clusters, strict=True)
-    return [vq(side, kmeans(side, min(k, len(side)), 1, rng=rng)[0])[0].astype(np.int64) for side, k in sides]
+    # Adding the mean degree keeps tiny components from taking every cluster.
+    scaling = diags_array((degrees + degrees.mean()) ** -0.5)
+
+    n_vectors = min(max(n_user_clusters, n_item_clusters), n_users, n_items)
+    _, vectors = eigsh(scaling @ graph @ scaling, n_vectors, which="LA", v0=rng.random(len(degrees)))
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(TINY)
+    has_ratings = degrees > 0
+    points = vectors * has_ratings[:, None] / lengths
+    user_clusters = _k_means(points[:n_users], n_user_clusters, rng)
+    item_clusters = _k_means(points[n_users:], n_item_clusters, rng)
+    return user_clusters, item_clusters
+
+
+def _k_means(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    centroids, _ = kmeans(points, min(n_clusters, len(points)), iter=1, rng=rng)
+    clusters, _ = vq(points, centroids)
+    return clusters.astype(np.int64)

@@ -7,79 +7,107 @@ import pandas as pd
 from scipy.sparse import csr_array, diags_array
 
 from recutils.data.attributes import item_attributes, tags
+from recutils.data.matrices import with_values
 from recutils.data.ratings import Ratings
 from recutils.errors import NotApplicable
 from recutils.models.base import Model
 from recutils.models.scorer import Scorer
-from recutils.models.similarity import profile_row, with_values
 
 
 @dataclass(frozen=True)
 class ContentBased(Model):
-    """The cosine of an item's TF-IDF vector of tags and the user's profile (Pazzani and Billsus 2007).
+    """Ranks items by how well their tags match those of the items that the user rated highly.
 
-    The profile sums the user's items, each weighted by its rating's distance above the scale's middle
-    (or the median rating, if that is lower).
+    Tags come from the item attributes, such as a genre or a band of years. Other users' ratings play no
+    part beyond setting the neutral rating, so an item that nobody has rated can be recommended.
+
+        score(u, i) = the cosine of p_u and x_i
+        p_u = sum_j (r_uj - neutral) x_j
+        x_it = log((1 + n) / n_t) if item i has tag t, else 0, with x_i then scaled to length 1
+
+    where x_i is item i's TF-IDF vector, n counts all items and n_t those with tag t. The sum runs over user
+    u's ratings r_uj. The neutral rating lies just below the middle of the scale, or just below the median
+    rating if that is lower.
+
+    Source:
+        Pazzani and Billsus (2007), "Content-based recommendation systems".
     """
 
     predicts_ratings = False
 
-    def scorer(self, ratings: Ratings) -> Scorer:
-        return Profiles(ratings)
+    def scorer(self, ratings: Ratings) -> "ContentBasedScorer":
+        return ContentBasedScorer(ratings)
 
 
 class TagScorer(Scorer):
-    """Scores items by their tags, from nothing but a person's own ratings."""
+    """Scores items by their tags, from nothing but a person's own ratings. A subclass defines `fold_in`.
+
+    Attributes:
+        tags: A 0/1 matrix of items by tags.
+        tag_names: Each tag's attribute column and label.
+    """
 
     scores_cold = True
 
     def __init__(self, ratings: Ratings) -> None:
         self.by_user = ratings.by_user
-        self.tags, self.names = tags(item_attributes(ratings))
-        if len(self.names) == 0:
+        self.tags, self.tag_names = tags(item_attributes(ratings))
+        if len(self.tag_names) == 0:
             raise NotApplicable("No two items share an attribute other than a title.")
-
-    def _rows(self, rated: csr_array) -> np.ndarray:
-        raise NotImplementedError
-
-    def rows(self, users: np.ndarray) -> np.ndarray:
-        return np.where(users[:, None] < 0, np.nan, self._rows(self.by_user[users]))
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return np.where(items < 0, np.nan, super().pairs(users, items))
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        return self._rows(profile_row(items, ratings, self.n_items))[0]
+    def rows(self, users: np.ndarray) -> np.ndarray:
+        scores = self.fold_in(self.by_user[users])
+        scores[users < 0] = np.nan
+        return scores
 
 
-class Profiles(TagScorer):
+class ContentBasedScorer(TagScorer):
+    """A fitted `ContentBased`.
+
+    Attributes:
+        item_vectors: Each item's TF-IDF vector, of length 1 unless the item has no tags.
+        neutral: The rating that counts neither for nor against an item's tags.
+    """
+
     def __init__(self, ratings: Ratings) -> None:
         super().__init__(ratings)
-        weighted = self.tags @ diags_array(np.log((1 + len(ratings.items)) / self.tags.sum(axis=0)))
-        self.vectors = (_inverse_lengths(weighted) @ weighted).astype(np.float32)
-        middle = min(sum(ratings.scale) / 2, float(np.median(ratings.value)))  # an outlier may end the scale
-        self.neutral = middle - 1e-4 * (abs(middle) or 1)  # so that ratings all alike still make a profile
+        n_items = len(ratings.items)
+        inverse_frequencies = np.log((1 + n_items) / self.tags.sum(axis=0))
+        self.item_vectors = _unit_rows(self.tags @ diags_array(inverse_frequencies)).astype(np.float32)
+        # An outlier may end the scale, which would put its middle above nearly every rating.
+        middle = min(sum(ratings.scale) / 2, float(np.median(ratings.value)))
+        # Just below it, so that ratings that are all alike still say something.
+        self.neutral = middle - 1e-4 * (abs(middle) or 1)
 
-    def _profiles(self, rated: csr_array) -> csr_array:
-        profiles = with_values(rated, rated.data - np.float32(self.neutral)) @ self.vectors
-        return _inverse_lengths(profiles) @ profiles
-
-    def _rows(self, rated: csr_array) -> np.ndarray:
-        profiles = self._profiles(rated).toarray()
-        rows = (self.vectors @ profiles.T).T
-        rows[~profiles.any(axis=1)] = np.nan
-        return rows
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        user_vectors = self._user_vectors(profiles).toarray()
+        scores = (self.item_vectors @ user_vectors.T).T
+        scores[~user_vectors.any(axis=1)] = np.nan
+        return scores
 
     def similar(self, item: int) -> np.ndarray:
-        return self.vectors @ self.vectors[[item]].toarray()[0]
+        return self.item_vectors @ self.item_vectors[[item]].toarray()[0]
 
-    def explain(self, items: np.ndarray, ratings: np.ndarray, item: int, user: int) -> pd.DataFrame:
-        shares = (
-            self._profiles(profile_row(items, ratings, self.n_items)).multiply(self.vectors[[item]]).tocsr()
-        )
-        reasons = [f"{column}: {label}" for column, label in self.names[shares.indices]]
-        return pd.DataFrame({"reason": reasons, "weight": shares.data})
+    def explain(self, profile: csr_array, item: int, user: int) -> pd.DataFrame:
+        """There is one reason for each tag that the item shares with the person's items."""
+        contributions = self._user_vectors(profile).multiply(self.item_vectors[[item]]).tocsr()
+        reasons = [f"{column}: {label}" for column, label in self.tag_names[contributions.indices]]
+        return pd.DataFrame({"reason": reasons, "weight": contributions.data})
+
+    def _user_vectors(self, profiles: csr_array) -> csr_array:
+        """Each person's p_u, scaled to length 1."""
+        preferences = with_values(profiles, profiles.data - np.float32(self.neutral))
+        return _unit_rows(preferences @ self.item_vectors)
 
 
-def _inverse_lengths(rows: csr_array) -> csr_array:
-    return diags_array(1 / np.sqrt(rows.multiply(rows).sum(axis=1)).clip(1e-12), format="csr")
+def tf_idf_vectors(ratings: Ratings) -> csr_array:
+    """The items' TF-IDF vectors as `ContentBased` defines them: items by tags, with rows of length 1 or 0."""
+    return ContentBasedScorer(ratings).item_vectors
+
+
+def _unit_rows(matrix: csr_array) -> csr_array:
+    lengths = np.sqrt(matrix.multiply(matrix).sum(axis=1)).clip(1e-12)
+    return diags_array(1 / lengths, format="csr") @ matrix

@@ -3,196 +3,237 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
+from recutils.data.matrices import single_row, with_values
 from recutils.data.ratings import Ratings
 from recutils.errors import NotApplicable, require_memory
-from recutils.models.base import Amount, Model, Positive
-from recutils.models.liking import liking, liking_matrix
+from recutils.kernels.inverse import ridge_inverse
+from recutils.models.base import Model
+from recutils.models.preferences import preference_matrix
 from recutils.models.scorer import Scorer
-from recutils.threads import in_blocks, kernel
+from recutils.models.settings import NonNegativeFloat, PositiveFloat
+from recutils.threads import in_blocks
 
-_BLOCK = 192
 _SINGULAR = "EASE needs a larger shrinkage on this data: rounding swamps one this small."
 
 
 @dataclass(frozen=True)
 class EASE(Model):
-    """Each item's column regressed on all the others, in closed form (Steck 2019).
+    """A ranker that regresses each item's column on all the others, in closed form.
 
-        P = (X'X + shrinkage I)^-1,    B = I - P / diag(P),    score = x_u B
+    It learns a weight from every item to every other item. An item's score is the sum of the weights from
+    the items that the person rated, each times their preference for it.
 
-    X holds how much each rating shows liking: `(r / 5) ** emphasis` on five stars, and 0 where unrated.
-    `balance` divides its rows and columns by that power of their lengths while B is learned, so that
-    prolific users and popular items count for less. `discount` then divides each item's score by that
-    power of its popularity. `shrinkage=None` follows the size of the data.
+        P = (X'X + shrinkage I)^-1
+        B_ji = -P_ji / P_ii, and B_ii = 0
+        score_ui = sum over j of X_uj B_ji
 
-    `EASE(shrinkage=500, emphasis=0, balance=0, discount=0)` is Steck's model of binary data.
+        X   users by items: the preference (r / 5) ** emphasis, with r the rating moved to a scale of
+            1 to 5, and 0 where there is no rating
+        I   the identity matrix
+        B   the weights: B_ji leads from item j to item i
+
+    `emphasis`, `balance` and `discount` are additions to the source. Its model of binary data is
+    `EASE(shrinkage=500, emphasis=0, balance=0, discount=0)`. Memory grows with the square of the number
+    of items, or with users times items if there are fewer users than items.
+
+    Args:
+        shrinkage: The ridge penalty on the weights. None chooses one that follows the size of the data.
+        emphasis: How much more a high rating counts than a low one. With 0, all ratings count the same.
+        balance: While B is learned, the rows and columns of X are divided by this power of their lengths,
+            so that prolific users and popular items count for less. 0 leaves X as it is.
+        discount: Each item's score is divided by this power of its popularity. 0 leaves scores as they are.
+
+    Source:
+        Steck (2019), "Embarrassingly Shallow Autoencoders for Sparse Data".
     """
 
-    shrinkage: Positive | None = None
-    emphasis: Amount = 2
-    balance: Amount = 0.35
-    discount: Amount = 0.4
+    shrinkage: PositiveFloat | None = None
+    emphasis: NonNegativeFloat = 2
+    balance: NonNegativeFloat = 0.35
+    discount: NonNegativeFloat = 0.4
 
     predicts_ratings = False
 
-    def scorer(self, ratings: Ratings) -> Scorer:
-        users, items = ratings.shape
-        cells = users * (users + items) if users < items else items**2
-        require_memory(4 * cells, f"EASE on {items:,} items and {users:,} users", "IALS or PureSVD")
-        return _ByUsers(self, ratings) if users < items else _ByItems(self, ratings)
+    def scorer(self, ratings: Ratings) -> "EASEScorer":
+        n_users, n_items = ratings.shape
+        dual = n_users < n_items  # then the inverse of users by users is the smaller
+        cells = n_users * (n_users + n_items) if dual else n_items**2
+        require_memory(4 * cells, f"EASE on {n_items:,} items and {n_users:,} users", "IALS or PureSVD")
+        problem = self._problem(ratings)
+        try:
+            return _solve_dual(problem) if dual else _solve_primal(problem)
+        except np.linalg.LinAlgError:
+            raise NotApplicable(_SINGULAR) from None
 
+    def _problem(self, ratings: Ratings) -> "_Problem":
+        preferences = preference_matrix(ratings.by_user, ratings.scale, self.emphasis)
+        squares = with_values(preferences, preferences.data**2)
+        user_scales = _balancing_scales(squares.sum(axis=1), self.balance)
+        item_scales = _balancing_scales(squares.sum(axis=0), self.balance)
+        cell_scales = user_scales.repeat(ratings.user_counts) * item_scales.take(preferences.indices)
 
-class _Linear(Scorer):
-    """What both forms share. `balanced` is X with its rows and columns scaled."""
-
-    def __init__(self, model: EASE, ratings: Ratings) -> None:
-        self.emphasis, self.scale = model.emphasis, ratings.scale
-        self.x = x = liking_matrix(ratings, model.emphasis)
-        squares = csr_array((x.data**2, x.indices, x.indptr), x.shape)
-        self.user_scales = _evening(squares.sum(axis=1), model.balance)
-        self.item_scales = _evening(squares.sum(axis=0), model.balance)
-        scales = self.user_scales.repeat(ratings.user_counts) * self.item_scales.take(x.indices)
-        self.balanced = csr_array((x.data * scales, x.indices, x.indptr), x.shape)
         counts = ratings.item_counts
-        typical = counts @ counts / len(ratings)  # the popularity of the item of an average rating
-        self.shrinkage = model.shrinkage or float(squares.data.mean() * 32 * typical**0.5)
+        typical_count = counts @ counts / len(ratings)  # the popularity of the item of an average rating
+        default_shrinkage = float(squares.data.mean() * 32 * typical_count**0.5)
         # Items far rarer than is typical share one discount: their scores are too noisy to lift further.
-        self.discounts = ((1 + 4 * counts / typical) ** -float(model.discount)).astype(np.float32)
+        discounts = (1 + 4 * counts / typical_count) ** -float(self.discount)
+        return _Problem(
+            preferences=preferences,
+            balanced=with_values(preferences, preferences.data * cell_scales),
+            user_scales=user_scales,
+            item_scales=item_scales,
+            discounts=discounts.astype(np.float32),
+            shrinkage=self.shrinkage or default_shrinkage,
+            scale=ratings.scale,
+            emphasis=self.emphasis,
+        )
+
+
+@dataclass(eq=False, repr=False)
+class EASEScorer(Scorer):
+    """What the primal and the dual form of `EASE` share.
+
+    Attributes:
+        preferences: X of the training users.
+        scale: The lowest and the highest rating.
+        emphasis: The model's setting, which turns new ratings into preferences.
+    """
+
+    preferences: csr_array
+    scale: tuple[float, float]
+    emphasis: float
 
     def similar(self, item: int) -> np.ndarray:
-        """The item's row of B: the scores of someone who loved it and rated nothing else."""
-        return self.fold_in(np.array([item]), np.array([self.scale[1]]))
+        """The item's row of B: the scores of someone who gave it the top rating and rated nothing else."""
+        _, top_rating = self.scale
+        profile = single_row(np.array([item]), np.array([top_rating]), self.preferences.shape[1])
+        return self.fold_in(profile)[0]
 
 
-class _ByItems(_Linear):
-    def __init__(self, model: EASE, ratings: Ratings) -> None:
-        super().__init__(model, ratings)
-        self.b = b = _ridge_inverse(self.balanced, self.shrinkage)
-        columns = -self.discounts / (self.item_scales * b.diagonal())
+@dataclass(eq=False, repr=False)
+class PrimalEASEScorer(EASEScorer):
+    """`EASE` with its weights written out.
 
-        def rescale(start: int, stop: int) -> None:
-            b[start:stop] *= columns
-            b[start:stop] *= self.item_scales[start:stop, None]
+    Attributes:
+        weights: B, items by items, with the balancing undone and the discounts applied.
+    """
 
-        in_blocks(rescale, len(b), _BLOCK)
-        np.fill_diagonal(b, 0)
-        del self.balanced
+    weights: np.ndarray
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        return self.x[users] @ self.b
+        return self.preferences[users] @ self.weights
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        return liking(ratings, self.scale, self.emphasis) @ self.b[items]
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        return preference_matrix(profiles, self.scale, self.emphasis) @ self.weights
 
 
-class _ByUsers(_Linear):
-    """The same model from a smaller inverse: shrinkage P = I - X'Z with Z = (XX' + shrinkage I)^-1 X."""
+@dataclass(eq=False, repr=False)
+class DualEASEScorer(EASEScorer):
+    """The same scores without forming B, for data with fewer users than items.
 
-    def __init__(self, model: EASE, ratings: Ratings) -> None:
-        super().__init__(model, ratings)
-        by_item = self.balanced.T.tocsr()
-        inverse = _ridge_inverse(by_item, self.shrinkage)
-        self.z = np.empty(ratings.shape, np.float32)
+    With X the balanced preferences, the Woodbury identity gives
 
-        def fill(start: int, stop: int) -> np.ndarray:
-            self.z[start:stop] = (by_item @ inverse[:, start:stop]).T
-            part = self.balanced[start:stop].tocoo()
-            return np.bincount(part.col, part.data * self.z[start + part.row, part.col], len(self.discounts))
+        shrinkage P = I - X'Z,    where Z = (XX' + shrinkage I)^-1 X
 
-        self.leverage = sum(in_blocks(fill, len(inverse), 128))  # the diagonal of X'Z
-        if np.max(self.leverage) > 1 - 1e-4:
-            raise NotApplicable(_SINGULAR)
-        self.columns = (self.discounts / (self.item_scales * (1 - self.leverage))).astype(np.float32)
+    Attributes:
+        balanced: X, the preferences with their rows and columns scaled.
+        z: Z, users by items.
+        leverages: The diagonal of X'Z.
+        user_scales: What each row of the preferences was multiplied by.
+        item_scales: What each column was multiplied by.
+        discounts: What each item's score is multiplied by, for its popularity.
+        score_scales: The discounts, divided by the item scales and by the diagonal of shrinkage P.
+        shrinkage: The ridge penalty.
+    """
+
+    balanced: csr_array
+    z: np.ndarray
+    leverages: np.ndarray
+    user_scales: np.ndarray
+    item_scales: np.ndarray
+    discounts: np.ndarray
+    score_scales: np.ndarray
+    shrinkage: float
 
     def rows(self, users: np.ndarray) -> np.ndarray:
         scores = self.z[users]  # X P is Z, so a training user needs no product
-        scores *= self.columns
+        scores *= self.score_scales
         scores *= -self.shrinkage / self.user_scales[users, None]
-        seen = self.x[users].tocoo()
-        scores[seen.row, seen.col] += seen.data * self.discounts[seen.col]
+        rated = self.preferences[users].tocoo()
+        scores[rated.row, rated.col] += rated.data * self.discounts[rated.col]
         return scores
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        x = np.zeros(self.n_items, np.float32)
-        x[items] = liking(ratings, self.scale, self.emphasis) * self.item_scales[items]
-        return ((self.balanced @ x) @ self.z - x * self.leverage) * self.columns
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        people = preference_matrix(profiles, self.scale, self.emphasis).toarray() * self.item_scales
+        products_with_users = (self.balanced @ people.T).T
+        own_contributions = people * self.leverages  # no item may predict itself
+        return (products_with_users @ self.z - own_contributions) * self.score_scales
 
 
-def _evening(squares: np.ndarray, power: float) -> np.ndarray:
-    """Scales that bring rows of these squared lengths closer in length, and keep their sum of squares."""
-    squares = squares.astype(float)
-    weights = (squares + 1) ** -float(power)
-    return np.sqrt(weights * squares.sum() / (weights @ squares), dtype=np.float32)
+@dataclass(frozen=True, eq=False, repr=False)
+class _Problem:
+    """The regression that either form solves. The fields mean what the scorers' fields do."""
+
+    preferences: csr_array
+    balanced: csr_array
+    user_scales: np.ndarray
+    item_scales: np.ndarray
+    discounts: np.ndarray
+    shrinkage: float
+    scale: tuple[float, float]
+    emphasis: float
 
 
-def _ridge_inverse(x: csr_array, ridge: float) -> np.ndarray:
-    """(X'X + ridge I)^-1, in place by Gauss-Jordan sweeps over the lower triangle.
+def _solve_primal(problem: _Problem) -> PrimalEASEScorer:
+    """Invert the matrix of items by items, and turn P into B in the same memory."""
+    weights = ridge_inverse(problem.balanced, problem.shrinkage)
+    column_scales = -problem.discounts / (problem.item_scales * weights.diagonal())
 
-    LAPACK's inverse would hold the GIL, and its threads would make the result depend on their number.
-    """
-    size, columns = x.shape[1], x.T.tocsr()
-    a = np.zeros((size, size), np.float32)
-    arrays = columns.indptr, columns.indices, columns.data, x.indptr, x.indices, x.data
-    in_blocks(lambda start, stop: _lower_gram(a, start, stop, *arrays), size, 64)
-    a[np.diag_indices(size)] += ridge
-    for start in range(0, size, _BLOCK):
-        _sweep(a, start, min(start + _BLOCK, size))
+    def rescale(start: int, stop: int) -> None:
+        weights[start:stop] *= column_scales
+        weights[start:stop] *= problem.item_scales[start:stop, None]
 
-    def mirror(start: int, stop: int) -> None:
-        a[start:stop, :start] *= -1
-        a[:start, start:stop] = a[start:stop, :start].T
-        a[start:stop, start:stop] *= -1
-
-    in_blocks(mirror, size, _BLOCK)
-    return a
+    in_blocks(rescale, len(weights), 192)
+    np.fill_diagonal(weights, 0)
+    return PrimalEASEScorer(problem.preferences, problem.scale, problem.emphasis, weights)
 
 
-def _sweep(a: np.ndarray, first: int, last: int) -> None:
-    """Pivot on one diagonal block. Once every block has had its turn, `a` is minus its inverse."""
-    block = slice(first, last)
-    factor, failed = lapack.spotrf(a[block, block], lower=True)
-    if failed:
+def _solve_dual(problem: _Problem) -> DualEASEScorer:
+    """Invert the matrix of users by users, and find Z."""
+    n_users, n_items = problem.balanced.shape
+    by_item = problem.balanced.T.tocsr()
+    inverse = ridge_inverse(by_item, problem.shrinkage)
+    z = np.empty((n_users, n_items), np.float32)
+
+    def fill(start: int, stop: int) -> np.ndarray:
+        """Fill these users' rows of Z, and return what they add to the leverages."""
+        z[start:stop] = (by_item @ inverse[:, start:stop]).T
+        rated = problem.balanced[start:stop].tocoo()
+        return np.bincount(rated.col, rated.data * z[start + rated.row, rated.col], n_items)
+
+    leverages = np.sum(in_blocks(fill, n_users, 128), axis=0)
+    if leverages.max() > 1 - 1e-4:
         raise NotApplicable(_SINGULAR)
-    root = lapack.strtri(factor, lower=True)[0]
-    panel = np.empty((len(a), last - first), np.float32)
-
-    def fill(start: int, stop: int) -> None:
-        column = a[block, start:stop].T if start < first else a[start:stop, block]
-        np.matmul(column, root.T, out=panel[start:stop])
-        column[:] = -root.T @ root if start == first else panel[start:stop] @ root
-
-    def update(step: int, _: int) -> None:
-        start = starts[step]
-        rows = slice(start, start + _BLOCK)
-        for columns in slice(0, min(first, rows.stop)), slice(last, rows.stop):
-            a[rows, columns] -= panel[rows] @ panel[columns].T
-
-    in_blocks(fill, len(a), _BLOCK)
-    starts = [start for start in range(0, len(a), _BLOCK) if start != first][::-1]  # the longest rows first
-    in_blocks(update, len(starts), 1)
+    score_scales = problem.discounts / (problem.item_scales * (1 - leverages))
+    return DualEASEScorer(
+        preferences=problem.preferences,
+        scale=problem.scale,
+        emphasis=problem.emphasis,
+        balanced=problem.balanced,
+        z=z,
+        leverages=leverages,
+        user_scales=problem.user_scales,
+        item_scales=problem.item_scales,
+        discounts=problem.discounts,
+        score_scales=score_scales.astype(np.float32),
+        shrinkage=problem.shrinkage,
+    )
 
 
-@kernel
-def _lower_gram(
-    gram: np.ndarray,
-    start: int,
-    stop: int,
-    column_starts: np.ndarray,
-    rows: np.ndarray,
-    column_values: np.ndarray,
-    row_starts: np.ndarray,
-    columns: np.ndarray,
-    row_values: np.ndarray,
-) -> None:
-    """Rows `start` to `stop` of X'X, up to the diagonal, from X by columns and by rows."""
-    for i in range(start, stop):
-        line = gram[i]
-        for cell in range(column_starts[i], column_starts[i + 1]):
-            at, value = np.uintp(row_starts[rows[cell]]), column_values[cell]
-            while columns[at] < i:  # rows are sorted, and this one holds i
-                line[np.uintp(columns[at])] += value * row_values[at]
-                at += np.uintp(1)
-            line[i] += value * value
+def _balancing_scales(squared_lengths: np.ndarray, power: float) -> np.ndarray:
+    """Scales that bring rows of these squared lengths closer in length, and keep their sum of squares."""
+    squared_lengths = squared_lengths.astype(float)
+    weights = (squared_lengths + 1) ** -float(power)
+    return np.sqrt(weights * squared_lengths.sum() / (weights @ squared_lengths), dtype=np.float32)

@@ -1,220 +1,255 @@
-"""Everything above a model's scores: ids, fallback, clipping, seen items, ties and top-N lists."""
+"""A fitted model, as users call it: with the data's own ids, and frames for results."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from recutils.data.attributes import Constraints, item_attributes, matching
 from recutils.data.ids import as_index, look_up
 from recutils.data.ratings import Ratings
-from recutils.errors import DataError, require_memory
+from recutils.errors import DataError
+from recutils.models.coded import CodedModel
+from recutils.models.fallback import NO_OPINION, fallback_ratings
+from recutils.models.ranking import Ranking
 from recutils.models.scorer import Scorer
-from recutils.models.selection import NO_OPINION, best_of_rows, settle
 
-_NEW_PERSON = np.array([-1], np.int32)
+if TYPE_CHECKING:
+    from recutils.models.base import Model
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Fitted:
-    label: str
-    train: Ratings
-    scorer: Scorer
-    predicts_ratings: bool
+    """A model that has learned from ratings. `Model.fit` makes it.
+
+    Wherever a method takes pairs, `users` and `items` are ids or collections of ids of one length, and a
+    single id goes with each id of the other side. Unknown ids are allowed there.
+
+    Attributes:
+        model: The model and its settings.
+        train: The ratings that it learned from.
+        scorer: What it learned.
+    """
+
+    def __init__(self, model: "Model", train: Ratings, scorer: Scorer) -> None:
+        self.model = model
+        self.train = train
+        self.scorer = scorer
+        self.coded = CodedModel(scorer, train, model.predicts_ratings)
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
-        """A rating inside the scale for each pair. With no opinion: the item's, user's or global mean."""
-        return self.predict_codes(*self._pair_codes(users, items))[0]
+        """Predict ratings.
+
+        Args:
+            users: The user of each pair.
+            items: The item of each pair.
+
+        Returns:
+            A rating inside the scale for each pair. Where the model has no opinion it is the fallback:
+            the item's mean, else the user's, else the global one.
+        """
+        predictions, _ = self.coded.predict(*self._pair_codes(users, items))
+        return predictions
 
     def predict_frame(self, users: Any, items: Any, interval: float | None = None) -> pd.DataFrame:
-        """Columns user, item, prediction and fallback; with `interval=0.9`, also low and high."""
+        """Predict ratings, and say which of them are the fallback.
+
+        Args:
+            users: The user of each pair.
+            items: The item of each pair.
+            interval: The level of a predictive interval, such as 0.9. `BayesianMF` offers one.
+
+        Returns:
+            The columns user, item, prediction and fallback, and with `interval` also low and high.
+        """
         users, items = _paired(users, items)
-        codes = self._pair_codes(users, items)
-        prediction, fallback = self.predict_codes(*codes)
+        user_codes, item_codes = self._pair_codes(users, items)
+        prediction, fallback = self.coded.predict(user_codes, item_codes)
         frame = pd.DataFrame({"user": users, "item": items, "prediction": prediction, "fallback": fallback})
         if interval is not None:
             if not 0 < interval < 1:
                 raise ValueError(f"interval must lie between 0 and 1, not {interval}.")
-            frame["low"], frame["high"] = np.clip(self.scorer.spread(*codes, interval), *self.train.scale)
+            ends = self.scorer.interval(user_codes, item_codes, interval)
+            frame["low"], frame["high"] = np.clip(ends, *self.train.scale)
         return frame
 
     def score(self, users: Any, items: Any) -> np.ndarray:
-        """The model's own score for each pair: unclipped, and NaN where it has no opinion."""
-        return self._score_codes(*self._pair_codes(users, items))
+        """Give the model's own scores, by which its lists are ordered.
+
+        Args:
+            users: The user of each pair.
+            items: The item of each pair.
+
+        Returns:
+            A score for each pair: not clipped, and NaN where the model has no opinion.
+        """
+        return self.coded.score(*self._pair_codes(users, items))
 
     def recommend(
         self, users: Any = None, n: int = 10, candidates: Any = None, where: Constraints | None = None
     ) -> pd.DataFrame:
-        """The best `n` unseen items for each user (None: everyone), as user, item, rank and score.
+        """List each user's best items among those that they have not rated.
 
-        Items on which the model has no opinion come last, the most rated first.
+        Args:
+            users: An id or a collection of ids. None means everyone with a training rating.
+            n: The length of each list.
+            candidates: The only items that may be listed. None means all.
+            where: Constraints on item attributes, such as `{"genres": "Comedy", "year": (1990, None)}`.
+
+        Returns:
+            The columns user, item, rank and score. Items on which the model has no opinion come last, the
+            most rated first, and the frame's `attrs["fallback"]` counts them.
         """
         ids = self.train.users[self.train.user_counts > 0] if users is None else as_index(users).unique()
         codes = look_up(self.train.users, ids)
-        barred = self._barred(candidates, where)
-        return self._list_frame(
-            *self.top_codes(codes, n, (lambda _: barred) if barred.any() else None), codes, ids
-        )
+        ranking = self.coded.rank(codes, n, self._excluded(candidates, where))
+        return self._list_frame(ranking, ids, codes)
 
     def recommend_new(
-        self, ratings: Mapping, n: int = 10, candidates: Any = None, where: Constraints | None = None
+        self,
+        ratings: Mapping | pd.Series | pd.DataFrame | Ratings,
+        n: int = 10,
+        candidates: Any = None,
+        where: Constraints | None = None,
     ) -> pd.DataFrame:
-        """Item, rank and score for a person who was not in the training data, from `{item: rating}`."""
-        rated, values = self._profile(ratings)
-        row = self._settled(self.scorer.fold_in(rated, values)[None], 0, _NEW_PERSON)
-        row[0, rated] = row[0, self._barred(candidates, where)] = -np.inf
-        return self._one_list(row, n)
+        """List the best items for people who were not in the training set, without a refit.
+
+        Args:
+            ratings: One person's `{item: rating}`. For many people at once, `Ratings` or a frame with the
+                columns user, item and rating.
+            n: The length of each list.
+            candidates: The only items that may be listed. None means all.
+            where: Constraints on item attributes, as in `recommend`.
+
+        Returns:
+            The columns item, rank and score, and for many people also user.
+
+        Raises:
+            DataError: An item is unknown, or a rating is outside the declared scale.
+            NotApplicable: The model cannot fold in a new person.
+        """
+        people = self._new_people(ratings)
+        ranking = self.coded.rank_new(
+            self._profiles(people), people.user_hashes, n, self._excluded(candidates, where)
+        )
+        lists = self._list_frame(ranking, people.users, np.full(len(people.users), -1))
+        return lists if isinstance(ratings, pd.DataFrame | Ratings) else lists.drop(columns="user")
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
-        """The `n` items most like this one, as item, rank and score."""
-        code = self._known_items([item])
-        row = np.array(self.scorer.similar(int(code[0])), np.float32)[None]
-        row[0, code] = row[np.isnan(row)] = -np.inf
-        return self._one_list(row, n)
+        """List the items that are most like one item, in the model's own terms.
+
+        Args:
+            item: The item's id.
+            n: The length of the list.
+
+        Returns:
+            The columns item, rank and score.
+
+        Raises:
+            NotApplicable: The model has no notion of similar items.
+        """
+        ranking = self.coded.rank_similar(self._item_code(item), n)
+        return self._list_frame(ranking, pd.Index([0]), np.array([-1])).drop(columns="user")
 
     def explain(self, user: Any, item: Any, n: int = 5) -> pd.DataFrame:
-        """The `n` weightiest reasons for an item's score. `user` is an id, or a new `{item: rating}`."""
+        """Say why a person gets the score that they do for an item.
+
+        Args:
+            user: A user's id, or a new person's `{item: rating}`.
+            item: The item's id.
+            n: The largest number of reasons to give.
+
+        Returns:
+            The columns reason and weight, with the weights of the largest size first.
+
+        Raises:
+            NotApplicable: The model gives no reasons.
+        """
         if isinstance(user, Mapping | pd.Series):
-            code, profile = -1, self._profile(user)
-        elif not pd.api.types.is_scalar(user):
-            raise ValueError("explain takes one user's id, or a new person's {item: rating}.")
-        else:
+            code = -1
+            profile = self._profiles(self._new_people(user))
+        elif pd.api.types.is_scalar(user):
             code = int(look_up(self.train.users, user)[0])
             if code < 0:
                 raise DataError(f"Unknown user {user!r}. For a new person, pass {{item: rating}}.")
-            row = self.train.by_user[[code]]
-            profile = row.indices, row.data
-        reasons = self.scorer.explain(*profile, int(self._known_items([item])[0]), code)
-        return reasons.sort_values("weight", key=abs, ascending=False, kind="stable", ignore_index=True)[:n]
-
-    def predict_codes(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Predictions for codes, and which of them are the fallback."""
-        scores = self._score_codes(users, items) if self.predicts_ratings else np.full(len(users), np.nan)
-        silent = ~np.isfinite(scores)
-        if silent.any():
-            scores[silent] = self._fallback(users[silent], items[silent])
-        return np.clip(scores, *self.train.scale), silent
-
-    def top_codes(self, users: np.ndarray, n: int, barred: Callable | None) -> tuple[np.ndarray, np.ndarray]:
-        """Top items and scores (-inf past a list's end). `barred(users)` masks items, or users by items."""
-        items, scores = self._empty_lists(len(users), n)
-
-        def fill(start: int, stop: int) -> None:
-            hidden = barred(users[start:stop]) if barred else None
-            for first, tile in self._ranking_tiles(users[start:stop]):
-                if hidden is not None:
-                    np.copyto(tile, -np.inf, where=hidden[..., first : first + tile.shape[1]])
-                best_of_rows(tile, first, self._precedence, items[start:stop], scores[start:stop])
-
-        self.scorer.in_user_blocks(fill, users, self.scorer.tile_users)
-        return items, scores
-
-    def ranking_rows(self, users: np.ndarray) -> np.ndarray:
-        """Scores that order all items for these user codes, with -inf for seen items."""
-        return np.hstack([tile for _, tile in self._ranking_tiles(users)])
-
-    def _ranking_tiles(self, users: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        asked = self._asked(users, self.train.user_counts)
-        # Someone known stands in for those whom the scorer cannot be asked about, and is then blanked.
-        for first, tile in self.scorer.tiles(
-            users if asked.all() else np.where(asked, users, self.train.user[0])
-        ):
-            yield first, self._settled(tile, first, users, ~asked)
-
-    def _asked(self, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        return self.scorer.scores_cold | ((codes >= 0) & (counts[codes] > 0))
-
-    def _score_codes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        asked = self._asked(users, self.train.user_counts) & self._asked(items, self.train.item_counts)
-        scores = np.full(len(users), np.nan)
-        if asked.any():
-            scores[asked] = self.scorer.pairs(users[asked], items[asked])
-        return scores
-
-    def _fallback(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        of_item = np.append(self.train.item_means, np.nan)[items]
-        of_user = np.append(self.train.user_means, np.nan)[users]
-        return np.nan_to_num(np.where(np.isnan(of_item), of_user, of_item), nan=self.train.mean)
-
-    def _settled(self, tile: np.ndarray, first: int, users: np.ndarray, blank: Any = slice(0)) -> np.ndarray:
-        tile, seen = np.require(tile, np.float32, ["C", "W"]), self.train.by_user
-        tile[blank] = np.nan
-        settle(tile, first, self._cold, self._last_resort, users, seen.indptr, seen.indices)
-        return tile
-
-    @cached_property
-    def _cold(self) -> np.ndarray:
-        return (self.train.item_counts == 0) & (not self.scorer.scores_cold)
-
-    @cached_property
-    def _last_resort(self) -> np.ndarray:
-        return (NO_OPINION * 1e7 / (1.0 + self.train.item_counts).clip(max=1e7)).astype(np.float32)
-
-    @cached_property
-    def _precedence(self) -> np.ndarray:
-        # A fixed shuffle breaks ties, because the order of ids often follows age or popularity.
-        return np.random.default_rng(0).permutation(len(self.train.items))
+            profile = self.train.by_user[[code]]
+        else:
+            raise ValueError("explain takes one user's id, or a new person's {item: rating}.")
+        reasons = self.scorer.explain(profile, self._item_code(item), code)
+        ordered = reasons.sort_values("weight", key=abs, ascending=False, kind="stable", ignore_index=True)
+        return ordered.head(n)
 
     def _pair_codes(self, users: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
         users, items = _paired(users, items)
         return look_up(self.train.users, users), look_up(self.train.items, items)
 
-    def _known_items(self, items: Any) -> np.ndarray:
+    def _item_codes(self, items: Any) -> np.ndarray:
         codes = look_up(self.train.items, items)
         if (codes < 0).any():
             raise DataError(f"Unknown items: {as_index(items)[codes < 0][:5].tolist()}.")
         return codes
 
-    def _profile(self, ratings: Mapping | pd.Series) -> tuple[np.ndarray, np.ndarray]:
-        frame = pd.DataFrame(list(ratings.items()), columns=["item", "rating"]).assign(user=0)
-        person = Ratings.from_frame(frame, self.train.declared_scale)
-        codes = self._known_items(person.items[person.item])
-        return np.sort(codes), person.value[np.argsort(codes)].astype(np.float32)
+    def _item_code(self, item: Any) -> int:
+        return int(self._item_codes([item])[0])
 
-    def _barred(self, candidates: Any, where: Constraints | None) -> np.ndarray:
+    def _new_people(self, ratings: Mapping | pd.Series | pd.DataFrame | Ratings) -> Ratings:
+        if isinstance(ratings, Ratings):
+            frame = ratings.to_frame()
+        elif isinstance(ratings, pd.DataFrame):
+            frame = ratings
+        else:
+            frame = pd.DataFrame(list(ratings.items()), columns=["item", "rating"]).assign(user=0)
+        return Ratings.from_frame(frame, self.train.declared_scale)
+
+    def _profiles(self, people: Ratings) -> csr_array:
+        """These people's ratings, with the training set's items for columns."""
+        columns = self._item_codes(people.items)[people.item]
+        shape = len(people.users), len(self.train.items)
+        return csr_array((people.value.astype(np.float32), (people.user, columns)), shape)
+
+    def _excluded(self, candidates: Any, where: Constraints | None) -> np.ndarray | None:
+        if candidates is None and not where:
+            return None
         allowed = np.full(len(self.train.items), candidates is None)
         if candidates is not None:
-            allowed[self._known_items(candidates)] = True
-        return ~(matching(item_attributes(self.train), where, allowed) if where else allowed)
+            allowed[self._item_codes(candidates)] = True
+        if where:
+            allowed = matching(item_attributes(self.train), where, allowed)
+        return ~allowed
 
-    def _empty_lists(self, count: int, n: int) -> tuple[np.ndarray, np.ndarray]:
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise ValueError(f"n must be a whole number from 1, not {n!r}.")
-        shape = count, min(n, len(self.train.items))
-        require_memory(64 * shape[0] * shape[1], f"Listing {n:,} items for {count:,} users", "a smaller n")
-        return np.zeros(shape, np.int32), np.full(shape, -np.inf, np.float32)
-
-    def _one_list(self, row: np.ndarray, n: int) -> pd.DataFrame:
-        items, scores = self._empty_lists(1, n)
-        best_of_rows(row, 0, self._precedence, items, scores)
-        return self._list_frame(items, scores, _NEW_PERSON, pd.Index([0])).drop(columns="user")
-
-    def _list_frame(
-        self, items: np.ndarray, top: np.ndarray, users: np.ndarray, ids: pd.Index
-    ) -> pd.DataFrame:
-        listed = top > -np.inf
-        silent = listed & (top <= NO_OPINION)
-        if silent.any():  # these show the fallback rating, held down so that scores never rise along a list
-            top[silent] = self._fallback(users[np.nonzero(silent)[0]], items[silent])
-            top = np.minimum.accumulate(top, axis=1)
-        row, place = np.nonzero(listed)
-        columns = {"user": ids[row], "item": self.train.items[items[listed]], "rank": place + 1}
-        frame = pd.DataFrame({**columns, "score": top[listed].astype(np.float64)}, copy=False)
-        frame.attrs["fallback"] = int(silent.sum())
+    def _list_frame(self, ranking: Ranking, ids: pd.Index, codes: np.ndarray) -> pd.DataFrame:
+        scores = ranking.scores
+        listed = scores > -np.inf
+        no_opinion = listed & (scores <= NO_OPINION)
+        if no_opinion.any():  # these show the fallback rating, held down so that scores never rise in a list
+            rows, _ = np.nonzero(no_opinion)
+            scores[no_opinion] = fallback_ratings(self.train, codes[rows], ranking.items[no_opinion])
+            scores = np.minimum.accumulate(scores, axis=1)
+        rows, positions = np.nonzero(listed)
+        columns = {
+            "user": ids[rows],
+            "item": self.train.items[ranking.items[listed]],
+            "rank": positions + 1,
+            "score": scores[listed].astype(np.float64),
+        }
+        frame = pd.DataFrame(columns, copy=False)
+        frame.attrs["fallback"] = int(no_opinion.sum())
         return frame
 
     def __repr__(self) -> str:
-        return f"{self.label}, fitted on {repr(self.train).splitlines()[0]}"
+        return f"{self.model.label}, fitted on {repr(self.train).splitlines()[0]}"
 
 
 def _paired(users: Any, items: Any) -> tuple[pd.Index, pd.Index]:
     """Ids as two indexes of one length. A single id goes with each id of the other side."""
-    left, right = as_index(users), as_index(items)
-    left = left.repeat(len(right)) if pd.api.types.is_scalar(users) else left
-    right = right.repeat(len(left)) if pd.api.types.is_scalar(items) else right
-    if len(left) != len(right):
-        raise ValueError(f"Users and items come in pairs, but there are {len(left):,} and {len(right):,}.")
-    return left, right
+    user_ids, item_ids = as_index(users), as_index(items)
+    if pd.api.types.is_scalar(users):
+        user_ids = user_ids.repeat(len(item_ids))
+    if pd.api.types.is_scalar(items):
+        item_ids = item_ids.repeat(len(user_ids))
+    if len(user_ids) != len(item_ids):
+        raise ValueError(
+            f"Users and items come in pairs, but there are {len(user_ids):,} and {len(item_ids):,}."
+        )
+    return user_ids, item_ids

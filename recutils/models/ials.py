@@ -1,168 +1,111 @@
 """Matrix factorisation of who rated what, by alternating least squares."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from recutils.data.matrices import each_row
 from recutils.data.ratings import Ratings
 from recutils.errors import require_memory
-from recutils.models.base import Amount, Count, Model, Positive, Whole
-from recutils.models.lanes import LANES, add, dot, fma, load, padded, splat, store, total
-from recutils.models.liking import liking, liking_matrix
+from recutils.kernels.als import update_vectors
+from recutils.kernels.lanes import padded
+from recutils.models.base import Model
 from recutils.models.lowrank import LowRank
-from recutils.threads import in_blocks, kernel, progress
-
-_STEPS = 3  # of conjugate gradients for each vector in each epoch
+from recutils.models.preferences import preference_matrix
+from recutils.models.settings import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from recutils.threads import progress
 
 
 @dataclass(frozen=True)
 class IALS(Model):
-    """Weighted factorisation of the whole matrix, with 0 where unrated (Hu, Koren and Volinsky 2008).
+    """A ranker that factorises the whole matrix, with 0 where unrated: implicit alternating least squares.
+
+    Every pair of a user and an item counts, but a rated pair counts for more. Each epoch improves the
+    users' vectors with the items' held fixed, and then the reverse, by three steps of conjugate gradients.
 
         minimise  sum over all u, i of c_ui (x_ui - p_u . q_i)^2 + shrinkage (|P|^2 + |Q|^2)
+        score_ui = p_u . q_i
 
-    A rated pair has the weight c = 1 + `confidence`, and x = `(r / 5) ** emphasis` on five stars. Any other
-    has c = 1. Each epoch takes three steps of conjugate gradients (Takács, Pilászy and Tikk 2011).
-    `shrinkage=None` follows the size of the data. `emphasis=0` is the usual model of binary data.
+        x_ui      the preference (r / 5) ** emphasis, with r the rating moved to a scale of 1 to 5,
+                  and 0 where there is no rating
+        c_ui      1 + confidence for a rated pair, and 1 for any other
+        p_u, q_i  the vectors of user u and item i, which are the rows of P and Q
+
+    Args:
+        factors: The length of each vector.
+        epochs: How many times all the vectors are improved.
+        confidence: The extra weight of a rated pair.
+        shrinkage: The ridge penalty on the vectors. None chooses one that follows the size of the data.
+        emphasis: How much more a high rating counts than a low one. 0 is the usual model of binary data.
+        seed: The seed of the items' starting vectors.
+
+    Source:
+        Hu, Koren and Volinsky (2008), "Collaborative Filtering for Implicit Feedback Datasets".
+        Takács, Pilászy and Tikk (2011), "Applications of the Conjugate Gradient Method for Implicit
+        Feedback Collaborative Filtering".
     """
 
-    factors: Count = 64
-    epochs: Count = 15
-    confidence: Amount = 3
-    shrinkage: Positive | None = None
-    emphasis: Amount = 2
-    seed: Whole = 0
+    factors: PositiveInt = 64
+    epochs: PositiveInt = 15
+    confidence: NonNegativeFloat = 3
+    shrinkage: PositiveFloat | None = None
+    emphasis: NonNegativeFloat = 2
+    seed: NonNegativeInt = 0
 
     predicts_ratings = False
 
-    def scorer(self, ratings: Ratings) -> "Preferences":
-        size = 4 * self.factors * (sum(ratings.shape) + 4 * self.factors)
-        require_memory(size, f"IALS with {self.factors:,} factors", "fewer factors")
-        by_user = liking_matrix(ratings, self.emphasis)
+    def scorer(self, ratings: Ratings) -> "IALSScorer":
+        n_users, n_items = ratings.shape
+        n_bytes = 4 * self.factors * (n_users + n_items + 4 * self.factors)
+        require_memory(n_bytes, f"IALS with {self.factors:,} factors", "fewer factors")
+        by_user = preference_matrix(ratings.by_user, ratings.scale, self.emphasis)
         by_item = by_user.T.tocsr()
-        # Half the singular value that chance alone would give: weaker patterns shrink to nothing.
-        sides = np.count_nonzero(ratings.user_counts), np.count_nonzero(ratings.item_counts)
-        chance = sum(np.sqrt(np.sum(by_user.data**2, dtype=float) / count) for count in sides)
-        shrinkage = self.shrinkage or (1 + self.confidence) * chance / 2
-        p, q = (padded(count, self.factors) for count in ratings.shape)
-        noise = np.random.default_rng(self.seed).random((len(q), self.factors), np.float32) - 0.5
-        q[:, : self.factors] = 0.1 * noise * (ratings.item_counts[:, None] > 0)
+        shrinkage = self.shrinkage or self._default_shrinkage(ratings, by_user)
+
+        user_vectors = padded(n_users, self.factors)
+        item_vectors = padded(n_items, self.factors)
+        noise = np.random.default_rng(self.seed).random((n_items, self.factors), np.float32) - 0.5
+        has_ratings = ratings.item_counts[:, None] > 0
+        item_vectors[:, : self.factors] = 0.1 * noise * has_ratings
         for _ in progress(range(self.epochs), "epochs"):
-            self._update(p, q, by_user, shrinkage)
-            self._update(q, p, by_item, shrinkage)
-        return Preferences(p, q, self, shrinkage, ratings.scale)
+            update_vectors(user_vectors, item_vectors, by_user, self.confidence, shrinkage)
+            update_vectors(item_vectors, user_vectors, by_item, self.confidence, shrinkage)
 
-    def _update(self, own: np.ndarray, other: np.ndarray, liked: csr_array, shrinkage: float) -> None:
-        width, confidence = own.shape[1], np.float32(self.confidence)
-        gram = padded(width, width)
-        gram += sum(in_blocks(lambda a, b: other[a:b].T @ other[a:b], len(other), 2**11))
-        gram[np.diag_indices(width)] += shrinkage
+        gram = item_vectors.T @ item_vectors + shrinkage * np.eye(item_vectors.shape[1])
+        return IALSScorer(user_vectors, item_vectors, gram, self.confidence, ratings.scale, self.emphasis)
 
-        def improve(start: int, stop: int) -> None:
-            rated = liked.indptr[start : stop + 1], liked.indices, liked.data
-            _improve(own[start:stop], other, gram, *rated, confidence, padded(3, width))
-
-        in_blocks(improve, len(own), max(256, len(own) // 12 + 1))
+    def _default_shrinkage(self, ratings: Ratings, preferences: csr_array) -> float:
+        """Half the singular value that chance alone would give, so that weaker patterns shrink to nothing."""
+        sum_of_squares = np.sum(preferences.data**2, dtype=float)
+        row_length = np.sqrt(sum_of_squares / np.count_nonzero(ratings.user_counts))
+        column_length = np.sqrt(sum_of_squares / np.count_nonzero(ratings.item_counts))
+        return (1 + self.confidence) * (row_length + column_length) / 2
 
 
 @dataclass(eq=False, repr=False)
-class Preferences(LowRank):
-    model: IALS
-    shrinkage: float
-    scale: tuple[float, float]
+class IALSScorer(LowRank):
+    """The vectors of `IALS`, which may end in columns of zeros, and what it needs to fold in new people.
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        rated, confidence = self.item_vectors[items], self.model.confidence
-        pull = (1 + confidence) * liking(ratings, self.scale, self.model.emphasis) @ rated
-        vector = np.linalg.solve(self._gram + confidence * rated.T @ rated, pull)
-        return self.scores_of(vector.astype(np.float32))
-
-    @cached_property
-    def _gram(self) -> np.ndarray:
-        return self.item_vectors.T @ self.item_vectors + self.shrinkage * np.eye(self.item_vectors.shape[1])
-
-
-@kernel
-def _improve(
-    own: np.ndarray,
-    other: np.ndarray,
-    gram: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    liked: np.ndarray,
-    confidence: float,
-    work: np.ndarray,
-) -> None:
-    """Move each row of `own` toward its least-squares solution by conjugate gradients."""
-    direction, product, residual = np.intp(0), np.intp(1), np.intp(2)  # the rows of `work`
-    lanes = own.shape[1] // LANES
-    for row in range(len(own)):
-        for lane in range(lanes):
-            store(work, direction, lane * LANES, load(own, row, lane * LANES))
-            store(work, residual, lane * LANES, splat(0))
-        size = np.float32(0)
-        for step in range(_STEPS + 1):  # step 0 finds the residual of the row as it stands
-            pull = np.float32(0 if step else 1 + confidence)
-            _multiply(work, gram, other, columns, liked, starts[row], starts[row + 1], confidence, pull)
-            length = size / dot(work, direction, work, product) if step else np.float32(1)
-            if step:
-                add(own, row, length, work, direction)
-            add(work, residual, -length, work, product)
-            before, size = size, dot(work, residual, work, residual)
-            if size < 1e-20:
-                break
-            keep = splat(size / before if step else 0)
-            for lane in range(lanes):
-                at = lane * LANES
-                store(work, direction, at, fma(keep, load(work, direction, at), load(work, residual, at)))
-
-
-@kernel
-def _multiply(
-    work: np.ndarray,
-    gram: np.ndarray,
-    other: np.ndarray,
-    columns: np.ndarray,
-    liked: np.ndarray,
-    start: int,
-    stop: int,
-    confidence: float,
-    pull: float,
-) -> None:
-    """With v = work[0], set work[1] to gram v + the sum of (confidence q.v - pull liked) q over rated q.
-
-    Four terms are taken at a time, so that no addition waits for the one before.
+    Attributes:
+        gram: Q'Q + shrinkage I, the part of the normal equations that is the same for everyone.
+        confidence: The extra weight of a rated pair.
+        scale: The lowest and the highest rating.
+        emphasis: The model's setting, which turns new ratings into preferences.
     """
-    lanes = work.shape[1] // LANES
-    for lane in range(lanes):
-        at = lane * LANES
-        a = b = c = d = splat(0)
-        for quarter in range(len(gram) // 4):
-            k = 4 * quarter
-            a = fma(splat(work[0, k]), load(gram, k, at), a)
-            b = fma(splat(work[0, k + 1]), load(gram, k + 1, at), b)
-            c = fma(splat(work[0, k + 2]), load(gram, k + 2, at), c)
-            d = fma(splat(work[0, k + 3]), load(gram, k + 3, at), d)
-        store(work, 1, at, fma(splat(1), fma(splat(1), a, b), fma(splat(1), c, d)))
-    for quarter in range((stop - start) // 4):
-        n = start + 4 * quarter
-        i, j, k, m = columns[n], columns[n + 1], columns[n + 2], columns[n + 3]
-        a = b = c = d = splat(0)
-        for lane in range(lanes):
-            at = lane * LANES
-            v = load(work, 0, at)
-            a, b = fma(v, load(other, i, at), a), fma(v, load(other, j, at), b)
-            c, d = fma(v, load(other, k, at), c), fma(v, load(other, m, at), d)
-        a = splat(confidence * total(a) - pull * liked[n])
-        b = splat(confidence * total(b) - pull * liked[n + 1])
-        c = splat(confidence * total(c) - pull * liked[n + 2])
-        d = splat(confidence * total(d) - pull * liked[n + 3])
-        for lane in range(lanes):
-            at = lane * LANES
-            v = fma(a, load(other, i, at), fma(b, load(other, j, at), splat(0)))
-            v = fma(c, load(other, k, at), fma(d, load(other, m, at), v))
-            store(work, 1, at, fma(splat(1), v, load(work, 1, at)))
-    for n in range(stop - (stop - start) % 4, stop):
-        add(work, 1, confidence * dot(work, 0, other, columns[n]) - pull * liked[n], other, columns[n])
+
+    gram: np.ndarray
+    confidence: float
+    scale: tuple[float, float]
+    emphasis: float
+
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        """Solve each person's weighted least squares exactly, with the items' vectors held fixed."""
+        people = preference_matrix(profiles, self.scale, self.emphasis)
+        vectors = np.empty((people.shape[0], len(self.gram)), np.float32)
+        for person, (items, preferences) in enumerate(each_row(people)):
+            rated = self.item_vectors[items]
+            normal_matrix = self.gram + self.confidence * rated.T @ rated
+            right_side = (1 + self.confidence) * preferences @ rated
+            vectors[person] = np.linalg.solve(normal_matrix, right_side)
+        return self.scores_of(vectors)

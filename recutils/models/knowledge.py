@@ -9,105 +9,161 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from recutils.data.attributes import Constraints, item_attributes, matching, meets
+from recutils.data.matrices import row_of_each_value, with_values
 from recutils.data.ratings import Ratings
-from recutils.models.base import Count, Model
+from recutils.models.base import Model
 from recutils.models.content import TagScorer
 from recutils.models.scorer import Scorer
-from recutils.models.similarity import profile_row, with_values
+from recutils.models.settings import PositiveInt
 
 
 @dataclass(frozen=True)
 class KnowledgeBased(Model):
-    """Ranks the items that meet every requirement by the summed weights of the wishes they meet (Burke 2000).
+    """Ranks the items that meet every requirement by the summed weights of the preferences that they meet.
 
-    `require={"genres": "Comedy", "year": (1990, None)}` is never broken. `prefer={("genres", "Romance"): 2,
-    "year": 1}` weighs a constraint, or a numeric column scaled to 0..1. With neither, requirements are
-    simulated from each user's `examples` best-rated items: see `Simulated`.
+    With `require` or `prefer`, ratings play no part, and everyone gets the same scores:
+
+        score(u, i) = sum_p w_p f_p(i) if item i meets every requirement, else -inf
+
+    where w_p is the weight of preference p. For a constraint, f_p(i) is 1 if i meets it and else 0. For a
+    numeric column, it is i's value scaled to the range 0 to 1.
+
+    Rating data states no requirements, so with neither setting they are simulated from the tags of each
+    user's best-rated items. The most frequent tag is required, and all are preferred in proportion:
+
+        score(u, i) = sum_t s_ut - (0 if item i has u's required tag, else 1)
+
+    where the sum runs over i's tags t, and s_ut is tag t's share of all the tags on u's best-rated items.
+    An item without the required tag scores under 0, so it comes only after all that have it.
+
+    Args:
+        require: Constraints on item attributes that no recommendation breaks, such as
+            `{"genres": "Comedy", "year": (1990, None)}`. A constraint is a value, a list of values of which
+            any will do, or a `(low, high)` range with None for an open end.
+        prefer: A weight for each `(column, constraint)` pair or numeric column, such as
+            `{("genres", "Romance"): 2, "year": 1}`.
+        examples: How many of a user's best-rated items the simulated requirements come from.
+
+    Source:
+        Burke (2000), "Knowledge-based recommender systems".
     """
 
     predicts_ratings = False
 
     require: Constraints | None = None
     prefer: Mapping[Any, float] | None = None
-    examples: Count = 5
+    examples: PositiveInt = 5
 
     def scorer(self, ratings: Ratings) -> Scorer:
         if self.require or self.prefer:
-            return Stated(item_attributes(ratings), self.require or {}, self.prefer or {})
-        return Simulated(ratings, self.examples)
+            return StatedRequirementsScorer(item_attributes(ratings), self.require or {}, self.prefer or {})
+        return SimulatedRequirementsScorer(ratings, self.examples)
 
 
-class Stated(Scorer):
+class StatedRequirementsScorer(Scorer):
+    """A fitted `KnowledgeBased` with stated requirements or preferences.
+
+    Attributes:
+        contributions: What each preference (column) adds to each item's (row's) utility.
+        utility: Each item's score, which is -inf if it breaks a requirement.
+    """
+
     scores_cold = True
 
     def __init__(self, attributes: pd.DataFrame, require: Constraints, prefer: Mapping[Any, float]) -> None:
-        parts = {}
-        for wish, weight in prefer.items():
-            if isinstance(wish, tuple):
-                parts[f"{wish[0]}: {wish[1]}"] = weight * meets(attributes, *wish)
-            elif wish in attributes.select_dtypes("number"):
-                column = attributes[wish].astype(float)
-                parts[wish] = (
-                    weight * ((column - column.min()) / (column.max() - column.min())).fillna(0).to_numpy()
-                )
-            else:
-                raise ValueError(f"A preference is a numeric column or a (column, value) pair, not {wish!r}.")
-        self.parts, self.attributes, self.require = (
-            pd.DataFrame(parts, range(len(attributes))),
-            attributes,
-            require,
-        )
-        self.utility = np.where(matching(attributes, require), self.parts.sum(axis=1), -np.inf)
+        self.attributes = attributes
+        self.require = require
+        contributions = {}
+        for preference, weight in prefer.items():
+            name, degrees = _degrees_met(attributes, preference)
+            contributions[name] = weight * degrees
+        self.contributions = pd.DataFrame(contributions, index=range(len(attributes)))
+        self.utility = np.where(matching(attributes, require), self.contributions.sum(axis=1), -np.inf)
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.append(self.utility, np.nan)[items]
+        return np.where(items < 0, np.nan, self.utility[items])
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        return self.utility.copy()
+    def rows(self, users: np.ndarray) -> np.ndarray:
+        return np.tile(self.utility, (len(users), 1))
 
-    def explain(self, items: np.ndarray, ratings: np.ndarray, item: int, user: int) -> pd.DataFrame:
-        parts = self.parts.iloc[item]
-        reasons = dict(parts[parts != 0].items())
-        for name, wanted in self.require.items():
-            met = meets(self.attributes, name, wanted)[item]
-            reasons[f"{'meets' if met else 'breaks'} {name}: {wanted}"] = 0.0 if met else -np.inf
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        return self.rows(np.full(profiles.shape[0], -1))
+
+    def explain(self, profile: csr_array, item: int, user: int) -> pd.DataFrame:
+        """The reasons are the preferences that the item meets, and every requirement."""
+        contributions = self.contributions.iloc[item]
+        reasons = dict(contributions[contributions != 0].items())
+        for column, wanted in self.require.items():
+            if meets(self.attributes, column, wanted)[item]:
+                reasons[f"meets {column}: {wanted}"] = 0.0
+            else:
+                reasons[f"breaks {column}: {wanted}"] = -np.inf
         return pd.DataFrame(list(reasons.items()), columns=["reason", "weight"])
 
 
-class Simulated(TagScorer):
-    """Requirements read off a user's few best-rated items, since rating data states none.
+def _degrees_met(attributes: pd.DataFrame, preference: Any) -> tuple[Any, np.ndarray]:
+    """A preference's name, and how far each item meets it, from 0 to 1."""
+    if isinstance(preference, tuple):
+        column, wanted = preference
+        return f"{column}: {wanted}", meets(attributes, column, wanted)
+    if preference in attributes.select_dtypes("number"):
+        values = attributes[preference].astype(float)
+        scaled = (values - values.min()) / (values.max() - values.min())
+        return preference, scaled.fillna(0).to_numpy()
+    raise ValueError(f"A preference is a numeric column or a (column, value) pair, not {preference!r}.")
 
-    The user requires their examples' most frequent tag, and wishes for the others in proportion.
-    Items without the required tag score under 0, so they come only after all that have it.
+
+class SimulatedRequirementsScorer(TagScorer):
+    """A fitted `KnowledgeBased` that reads each user's requirement off their `examples` best-rated items.
+
+    A user whose examples have no tags has no requirement: their scores are NaN, and every item is acceptable.
     """
 
-    def __init__(self, ratings: Ratings, examples: int) -> None:
+    def __init__(self, ratings: Ratings, examples: int = KnowledgeBased.examples) -> None:
         super().__init__(ratings)
         self.examples = examples
-        self.luck = np.random.default_rng(0).random(len(ratings.items))  # picks among equally rated items
+        self.tie_breakers = np.random.default_rng(0).random(len(ratings.items))  # for equally rated items
 
-    def _wishes(self, rated: csr_array) -> tuple[np.ndarray, np.ndarray]:
-        """For each person, the weight of each tag (summing to 1, or NaN), and the required tag."""
-        person = np.arange(rated.shape[0]).repeat(np.diff(rated.indptr))
-        order = np.lexsort((self.luck[rated.indices], -rated.data, person))
-        chosen = np.empty(rated.nnz, np.float32)
-        chosen[order] = np.arange(rated.nnz) - rated.indptr[person] < self.examples
-        counts = (with_values(rated, chosen) @ self.tags).toarray()
-        totals = counts.sum(axis=1, keepdims=True)
-        return counts / np.where(totals > 0, totals, np.nan), counts.argmax(axis=1)
-
-    def _rows(self, rated: csr_array) -> np.ndarray:
-        weights, required = self._wishes(rated)
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        weights, required = self._preferences(profiles)
+        # Adding 1 for the required tag and taking 1 from every score penalises the items without it.
         weights[np.arange(len(weights)), required] += 1
-        rows = (self.tags @ weights.T).T - 1
-        rows[np.isnan(weights[:, 0])] = np.nan
-        return rows
+        scores = (self.tags @ weights.T).T - 1
+        has_no_tags = np.isnan(weights[:, 0])
+        scores[has_no_tags] = np.nan
+        return scores
 
-    def explain(self, items: np.ndarray, ratings: np.ndarray, item: int, user: int) -> pd.DataFrame:
-        (weights,), (required,) = self._wishes(profile_row(items, ratings, self.n_items))
-        carried = self.tags[[item]].indices
-        words = {tag: "required" if tag == required else "preferred" for tag in carried if weights[tag] > 0}
-        reasons = {"{} {}: {}".format(word, *self.names[tag]): weights[tag] for tag, word in words.items()}
-        if weights[required] > 0 and required not in carried:
-            reasons["lacks the required {}: {}".format(*self.names[required])] = -1.0
+    def breaks_requirement(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """For pairs of a user code and an item code: True where the item lacks the user's required tag."""
+        return self.pairs(users, items) < 0
+
+    def items_breaking_requirement(self, users: np.ndarray) -> np.ndarray:
+        """A mask of these users by all items: True where the item lacks the user's required tag."""
+        return self.rows(users) < 0
+
+    def explain(self, profile: csr_array, item: int, user: int) -> pd.DataFrame:
+        """The reasons are the item's tags that the person wants, and the required tag if it is missing."""
+        all_shares, all_required = self._preferences(profile)
+        shares, required = all_shares[0], all_required[0]
+        item_tags = self.tags[[item]].indices
+        reasons = {}
+        for tag in item_tags[shares[item_tags] > 0]:
+            column, label = self.tag_names[tag]
+            role = "required" if tag == required else "preferred"
+            reasons[f"{role} {column}: {label}"] = shares[tag]
+        if shares[required] > 0 and required not in item_tags:
+            column, label = self.tag_names[required]
+            reasons[f"lacks the required {column}: {label}"] = -1.0
         return pd.DataFrame(list(reasons.items()), columns=["reason", "weight"])
+
+    def _preferences(self, profiles: csr_array) -> tuple[np.ndarray, np.ndarray]:
+        """Each person's share for each tag (all NaN if their examples have none), and their required tag."""
+        person = row_of_each_value(profiles)
+        best_first = np.lexsort((self.tie_breakers[profiles.indices], -profiles.data, person))
+        rank_in_profile = np.arange(profiles.nnz) - profiles.indptr[person]
+        is_example = np.empty(profiles.nnz, np.float32)
+        is_example[best_first] = rank_in_profile < self.examples
+        tag_counts = (with_values(profiles, is_example) @ self.tags).toarray()
+        totals = tag_counts.sum(axis=1, keepdims=True)
+        shares = tag_counts / np.where(totals > 0, totals, np.nan)
+        return shares, tag_counts.argmax(axis=1)

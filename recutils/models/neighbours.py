@@ -1,74 +1,142 @@
 """Nearest-neighbour models. Similarities are computed when asked for, one row at a time."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import ClassVar, Literal
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from recutils.data.matrices import row_of_each_value, with_values
 from recutils.data.ratings import Ratings
 from recutils.errors import require_memory
-from recutils.models import overlap
-from recutils.models.base import Amount, Count, Model
-from recutils.models.baselines import Baseline
-from recutils.models.overlap import sparse
+from recutils.kernels.neighbour_votes import NeighbourLists, vote_on_pairs, vote_on_rows
+from recutils.kernels.sparse import Sparse, sparse
+from recutils.models.base import Model
+from recutils.models.baselines import Baseline, fit_user_biases
+from recutils.models.pair_blocks import in_query_blocks
 from recutils.models.scorer import Scorer
+from recutils.models.settings import NonNegativeFloat, PositiveInt
 from recutils.models.similarity import (
+    Centre,
     Centring,
     Side,
     Similarities,
     Similarity,
-    centring,
-    grouped_by,
-    profile_row,
+    fit_centring,
+    rows_and_columns,
 )
 
-Centre = Literal["none", "mean", "baseline"]
 Choice = Literal["raters", "first"]
 
 
 @dataclass(frozen=True)
 class UserKNN(Model):
-    """r_ui = b_ui + sum_v d_uv (r_vi - b_vi) / sum_v d_uv  (Resnick et al. 1994).
+    """Predicts a rating from the ratings that the most similar users gave the item.
 
-    d = similarity * n / (n + shrinkage) for n co-rated items; only positive ones count. `centre` sets b.
-    v runs over the k nearest of i's raters or, with `choose="first"`, those of u's k nearest who rated i.
-    With fewer than k, the missing share of `caution` joins the denominator, so one stray rating counts less.
+    Each neighbour votes with their deviation from a centre, such as their own mean rating:
+
+        score(u, i) = b_ui + sum_v w_uv (r_vi - b_vi) / (sum_v w_uv + caution * (1 - m / k))
+        w_uv = similarity(u, v) * n_uv / (n_uv + shrinkage)
+
+    where r_vi is user v's rating of item i, b is the centre, and n_uv counts the items that both u and v
+    rated. The sums run over m neighbours v, at most k, who rated i and have a positive w_uv. With no such
+    neighbour the model has no opinion, unless the centre is the baseline, which then is the score.
+
+    Args:
+        k: The most neighbours that vote on an item.
+        similarity: How two users are compared: "pearson", "pearson-profile", "spearman", "cosine",
+            "vector", "centred-vector", "adjusted" or "baseline". docs/models.md describes each.
+        centre: What b_ui is: 0 ("none"), the user's mean ("mean") or `Baseline`'s prediction ("baseline").
+        shrinkage: Damps similarities that rest on few co-rated items. With this many, one is halved.
+        caution: Pulls the score toward the centre when fewer than k neighbours vote, so that one stray
+            rating counts less. It is ignored with `centre="none"`.
+        choose: "raters" takes the k nearest of those who rated the item. "first" takes the user's k
+            nearest first, and then those of them who rated the item.
+
+    Source:
+        Resnick, Iacovou, Suchak, Bergstrom and Riedl (1994), "GroupLens: an open architecture for
+        collaborative filtering of netnews".
     """
 
-    k: Count = 40
+    k: PositiveInt = 40
     similarity: Similarity = "centred-vector"
     centre: Centre = "mean"
-    shrinkage: Amount = 0
-    caution: Amount = 0.1
+    shrinkage: NonNegativeFloat = 0
+    caution: NonNegativeFloat = 0.1
     choose: Choice = "raters"
 
-    def scorer(self, ratings: Ratings) -> Scorer:
-        return UserVotes(self, ratings)
+    def scorer(self, ratings: Ratings) -> "UserKNNScorer":
+        return UserKNNScorer(ratings, self)
 
 
 @dataclass(frozen=True)
 class ItemKNN(Model):
-    """`UserKNN` with users and items exchanged (Sarwar et al. 2001; Koren 2008)."""
+    """Predicts a rating from the user's own ratings of the most similar items.
 
-    k: Count = 40
+    This is `UserKNN` with users and items exchanged:
+
+        score(u, i) = b_ui + sum_j w_ij (r_uj - b_uj) / (sum_j w_ij + caution * (1 - m / k))
+        w_ij = similarity(i, j) * n_ij / (n_ij + shrinkage)
+
+    where r_uj is user u's rating of item j, b is the centre, and n_ij counts the users who rated both i and
+    j. The sums run over m neighbours j, at most k, that u rated and that have a positive w_ij. With no such
+    neighbour the model has no opinion, unless the centre is the baseline, which then is the score.
+
+    Args:
+        k: The most neighbours that vote on an item.
+        similarity: How two items are compared: "pearson", "pearson-profile", "spearman", "cosine",
+            "vector", "centred-vector", "adjusted" or "baseline". docs/models.md describes each.
+        centre: What b_ui is: 0 ("none"), the item's mean ("mean") or `Baseline`'s prediction ("baseline").
+        shrinkage: Damps similarities that rest on few common raters. With this many, one is halved.
+        caution: Pulls the score toward the centre when fewer than k neighbours vote, so that one stray
+            rating counts less. It is ignored with `centre="none"`.
+        choose: "raters" takes the k nearest of the items that the user rated. "first" takes the item's k
+            nearest first, and then those of them that the user rated; its lists need far less memory.
+
+    Source:
+        Sarwar, Karypis, Konstan and Riedl (2001), "Item-based collaborative filtering recommendation
+        algorithms". The baseline and the shrinkage follow Koren (2008), "Factorization meets the
+        neighborhood: a multifaceted collaborative filtering model".
+    """
+
+    k: PositiveInt = 40
     similarity: Similarity = "baseline"
     centre: Centre = "baseline"
-    shrinkage: Amount = 100
-    caution: Amount = 0.3
+    shrinkage: NonNegativeFloat = 100
+    caution: NonNegativeFloat = 0.3
     choose: Choice = "raters"
 
-    def scorer(self, ratings: Ratings) -> Scorer:
-        return ItemVotes(self, ratings)
+    def scorer(self, ratings: Ratings) -> "ItemKNNScorer":
+        return ItemKNNScorer(ratings, self)
 
 
 @dataclass(frozen=True)
 class NNCosNgbr(ItemKNN):
-    """`ItemKNN` with no denominator, for ranking (Cremonesi, Koren and Turrin 2010).
+    """Ranks items by `ItemKNN`'s weighted sum, without its denominator.
 
-    The paper's formula is `centre="baseline", choose="raters"`; the defaults rank far better.
+    An item with many close neighbours among the user's items then ranks higher, but a score is no longer a
+    rating. The source's formula is `centre="baseline", choose="raters"`; the defaults rank far better.
+
+        score(u, i) = b_ui + sum_j w_ij (r_uj - b_uj)
+        w_ij = similarity(i, j) * n_ij / (n_ij + shrinkage)
+
+    where r_uj is user u's rating of item j, b is the centre, and n_ij counts the users who rated both i and
+    j. The sum runs over at most k neighbours j that u rated and that have a positive w_ij.
+
+    Args:
+        k: The most neighbours that vote on an item.
+        similarity: How two items are compared, as in `ItemKNN`. "vector" is the cosine of whole columns.
+        centre: What b_ui is: 0 ("none"), the item's mean ("mean") or `Baseline`'s prediction ("baseline").
+        shrinkage: Damps similarities that rest on few common raters. With this many, one is halved.
+        caution: Has no effect here, since it belongs to the denominator.
+        choose: "raters" takes the k nearest of the items that the user rated. "first" takes the item's k
+            nearest first, and then those of them that the user rated.
+
+    Source:
+        Cremonesi, Koren and Turrin (2010), "Performance of recommender algorithms on top-N recommendation
+        tasks".
     """
 
     predicts_ratings = False
@@ -78,115 +146,194 @@ class NNCosNgbr(ItemKNN):
     choose: Choice = "first"
 
 
-class Votes(Scorer):
-    """The part that is the same whether the rows compared are users or items."""
+class KNNScorer(Scorer):
+    """What user-based and item-based scoring have in common.
 
-    side: ClassVar[Side]
+    The query is the member of a pair whose neighbours vote, and the target is the other member. So in
+    user-based scoring the query is the user, and in item-based scoring it is the item.
 
-    def __init__(self, model: UserKNN | ItemKNN, ratings: Ratings) -> None:
-        self.model, self.ratings = model, ratings
-        self.keep = model.k if model.choose == "first" else None
-        # Without a centre there is nothing to be cautious toward.
-        self.seats = int(model.k), model.caution / model.k if model.centre != "none" else 0.0
-        self.similarities = Similarities(ratings, self.side, model.similarity, model.shrinkage)
-        self.centring = centring(ratings, self.side, model.centre)
-        own, other = (ratings.by_user, ratings.by_item)[:: 1 if self.side == "user" else -1]
-        self.row_terms = self.centring(own)[1]
-        # Deviations, listed by the item (or user) that they are votes on.
-        self.voters = Centring(self.row_terms, np.inf)(other)[0]
-        self.voters.data -= self.centring.column_terms.astype(np.float32).repeat(np.diff(other.indptr))
+    Attributes:
+        query_terms: Each query's part of the centre b_ui.
+        target_terms: Each target's part of it.
+        deviations_by_target: Each rating less its centre, with a row for each target.
+        missing_weight: What each of the k neighbours that is missing adds to the denominator.
+        list_length: How many of a query's nearest neighbours may vote, or None for all.
+    """
+
+    def __init__(self, ratings: Ratings, side: Side, settings: UserKNN | ItemKNN) -> None:
+        self.n_items = len(ratings.items)
+        self.k = int(settings.k)
+        self.centre = settings.centre
+        self.normalised = settings.predicts_ratings
+        self.list_length = self.k if settings.choose == "first" else None
+        # Without a centre, caution would pull the score toward a rating of 0.
+        self.missing_weight = 0.0 if settings.centre == "none" else settings.caution / settings.k
+        self.similarities = Similarities(ratings, side, settings.similarity, settings.shrinkage)
+
+        by_query, by_target = rows_and_columns(ratings, side)
+        self.centring = fit_centring(ratings, side, settings.centre)
+        self.target_terms = self.centring.column_terms
+        _, self.query_terms = self.centring(by_query)
+        deviations, _ = Centring(self.query_terms, np.inf)(by_target)
+        deviations.data -= self.target_terms.astype(np.float32).repeat(np.diff(by_target.indptr))
+        self.deviations_by_target = deviations
+
+    def _score_pairs(self, queries: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        similarities = self.similarities
+        rows = sparse(similarities.rows)
+        deviations = sparse(self.deviations_by_target)
+
+        def vote(queries: np.ndarray, targets: np.ndarray) -> np.ndarray:
+            return vote_on_pairs(
+                queries,
+                targets,
+                rows,
+                similarities.columns,
+                similarities.measure,
+                deviations,
+                self.k,
+                self.missing_weight,
+                choose_first=self.list_length is not None,
+            )
+
+        totals, weight_sums = in_query_blocks(vote, queries, targets, similarities.measure.n_rows)
+        centres = self.query_terms[queries] + self.target_terms[targets]
+        return centres + self._predicted_deviations(totals, weight_sums)
+
+    def _vote_on_all(self, lists: NeighbourLists, deviations: Sparse, n_targets: int) -> np.ndarray:
+        """The predicted deviations as queries by targets, from the known ones as neighbours by targets."""
+        totals, weight_sums = vote_on_rows(lists, deviations, n_targets, self.k, self.missing_weight)
+        return self._predicted_deviations(totals, weight_sums)
+
+    def _predicted_deviations(self, totals: np.ndarray, weight_sums: np.ndarray) -> np.ndarray:
+        deviations = totals / self._denominator(weight_sums)
+        if self.centre == "baseline":
+            return deviations  # with no votes, a baseline is still an opinion; a mean is left to the fallback
+        return np.where(weight_sums > 0, deviations, np.nan)
+
+    def _denominator(self, weight_sums: np.ndarray) -> np.ndarray | float:
+        return np.maximum(weight_sums, 1e-30) if self.normalised else 1.0
+
+    def _contributions(
+        self, similarities: np.ndarray, candidates: np.ndarray, deviations: np.ndarray
+    ) -> np.ndarray:
+        """What each candidate adds to one score, which is 0 unless it is chosen as a neighbour.
+
+        Args:
+            similarities: The query's similarity to every row, or NaN.
+            candidates: The rows that have a rating for the target.
+            deviations: Those ratings, less their centres.
+        """
+        nearest = np.argsort(-similarities, kind="stable")[: self.list_length]
+        nearest = nearest[similarities[nearest] > 0]
+        neighbours = nearest[np.isin(nearest, candidates)][: self.k]
+        weights = np.where(np.isin(candidates, neighbours), similarities[candidates], 0)
+        n_missing = self.k - np.count_nonzero(weights)
+        return weights * deviations / self._denominator(weights.sum() + self.missing_weight * n_missing)
+
+
+class UserKNNScorer(KNNScorer):
+    """A fitted `UserKNN`. A person's neighbours are found anew each time that they are scored."""
+
+    def __init__(self, ratings: Ratings, settings: UserKNN) -> None:
+        super().__init__(ratings, "user", settings)
+        self.by_user = ratings.by_user
+        self.by_item = ratings.by_item
+
+    @cached_property
+    def deviations_by_user(self) -> Sparse:
+        """A second copy of the deviations. Only whole rows need it, so it is made on first use."""
+        return sparse(self.deviations_by_target.T.tocsr())
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        queries, targets = (users, items) if self.side == "user" else (items, users)
-        among = self.similarities
-        vote = partial(
-            overlap.vote_on_pairs,
-            *(sparse(among.rows), among.columns, among.measure, sparse(self.voters)),
-            *(*self.seats, self.keep is not None),
-        )
-        votes = grouped_by(queries, targets, among.measure.size, vote)
-        return self.row_terms[queries] + self.centring.column_terms[targets] + self._outcome(*votes)
-
-    def _outcome(self, total: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """With no voters, a baseline is still an opinion; a mean is left to the fallback."""
-        outcome = total / self._divisor(weights)
-        return outcome if self.model.centre == "baseline" else np.where(weights > 0, outcome, np.nan)
-
-    def _divisor(self, weights: np.ndarray) -> np.ndarray | float:
-        return np.maximum(weights, 1e-30) if self.model.predicts_ratings else 1.0
-
-    def _shares(self, nearness: np.ndarray, voters: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-        """What each voter adds to the score, from the similarity of every row (NaN for none)."""
-        order, (k, seat) = np.argsort(-nearness, kind="stable")[: self.keep], self.seats
-        order = order[nearness[order] > 0]
-        weights = np.where(np.isin(voters, order[np.isin(order, voters)][:k]), nearness[voters], 0)
-        return weights * deviations / self._divisor(weights.sum() + seat * (k - np.count_nonzero(weights)))
-
-
-class UserVotes(Votes):
-    side = "user"
-
-    @cached_property
-    def ballots(self) -> overlap.Sparse:
-        return sparse(self.voters.T.tocsr())
+        return self._score_pairs(queries=users, targets=items)
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        return self._rows(self.ratings.by_user[users], users)
+        return self._score_profiles(self.by_user[users], own_codes=users)
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        return self._rows(profile_row(items, ratings, self.n_items), np.array([-1]))[0]
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        return self._score_profiles(profiles, own_codes=np.full(profiles.shape[0], -1))
 
-    def _rows(self, profiles: csr_array, selves: np.ndarray) -> np.ndarray:
-        lists = self.similarities.nearest(self.similarities.prepared(profiles), selves, self.keep)
-        votes = overlap.vote_on_rows(*lists, self.ballots, *self.seats, self.n_items)
-        return self.centring(profiles)[1][:, None] + self.centring.column_terms + self._outcome(*votes)
+    def _score_profiles(self, profiles: csr_array, own_codes: np.ndarray) -> np.ndarray:
+        """The codes keep known users from being their own neighbours."""
+        queries = self.similarities.prepare(profiles)
+        lists = self.similarities.nearest(queries, own_codes, self.list_length)
+        deviations = self._vote_on_all(lists, self.deviations_by_user, self.n_items)
+        _, user_terms = self.centring(profiles)
+        return user_terms[:, None] + self.target_terms + deviations
 
-    def explain(self, items: np.ndarray, ratings: np.ndarray, item: int, user: int) -> pd.DataFrame:
-        query = self.similarities.prepared(profile_row(items, ratings, self.n_items))
-        voters, given = self.voters[[item]], self.ratings.by_item[[item]].data
-        shares = self._shares(self.similarities.row(query, user), voters.indices, voters.data)
-        # Neighbours are counted by the rating they gave, and never named.
-        groups = pd.Series(shares)[shares != 0].groupby(given[shares != 0])
+    def explain(self, profile: csr_array, item: int, user: int) -> pd.DataFrame:
+        """Neighbours are counted by the rating that they gave, and never named."""
+        similarities = self.similarities.to_every_row(self.similarities.prepare(profile), user)
+        raters = self.deviations_by_target[[item]]
+        contributions = self._contributions(similarities, raters.indices, raters.data)
+        voted = contributions != 0
+        their_ratings = self.by_item[[item]].data
+        by_rating = pd.Series(contributions[voted]).groupby(their_ratings[voted])
         reasons = [
-            f"{count} of the most similar users rated it {value:g}" for value, count in groups.size().items()
+            f"{count} of the most similar users rated it {rating:g}"
+            for rating, count in by_rating.size().items()
         ]
-        return pd.DataFrame({"reason": reasons, "weight": groups.sum().to_numpy()})
+        return pd.DataFrame({"reason": reasons, "weight": by_rating.sum().to_numpy()})
 
 
-class ItemVotes(Votes):
-    side = "item"
+class ItemKNNScorer(KNNScorer):
+    """A fitted `ItemKNN` or `NNCosNgbr`."""
+
+    def __init__(self, ratings: Ratings, settings: ItemKNN) -> None:
+        super().__init__(ratings, "item", settings)
+        self.mean = ratings.mean
+        self.user_counts = ratings.user_counts
+        self.ratings = ratings  # for the titles, which are slow to make and only needed to explain
 
     @cached_property
-    def lists(self) -> tuple[np.ndarray, np.ndarray]:
-        pairs = min(
-            np.sum(self.ratings.user_counts.astype(float) ** 2), self.n_items * (self.keep or self.n_items)
-        )
-        require_memory(16 * pairs, "Ranking with every neighbour of every item", 'choose="first"')
-        return self.similarities.nearest(self.similarities.rows, np.arange(self.n_items), self.keep)
+    def neighbour_lists(self) -> NeighbourLists:
+        """Every item's neighbours, which whole rows of scores need.
+
+        They are found on first use, because they may be as large as a square array of the items, and
+        predicting pairs must work without one.
+        """
+        most_co_rated = np.sum(self.user_counts.astype(float) ** 2)
+        most_listed = self.n_items * (self.list_length or self.n_items)
+        n_bytes = 16 * min(most_co_rated, most_listed)
+        require_memory(n_bytes, "Ranking with every neighbour of every item", 'choose="first"')
+        return self.similarities.nearest(self.similarities.rows, np.arange(self.n_items), self.list_length)
+
+    def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._score_pairs(queries=items, targets=users)
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        return self._rows(self.voters[users], self.centring.column_terms[users])
+        return self._score_deviations(self.deviations_by_target[users], self.target_terms[users])
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        return self._rows(*self._new_person(items, ratings))[0]
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        deviations, user_terms = self._centre_profiles(profiles)
+        return self._score_deviations(deviations, user_terms)
 
-    def _new_person(self, items: np.ndarray, ratings: np.ndarray) -> tuple[csr_array, np.ndarray]:
-        """Their deviations, and their own term in b_ui."""
-        term = 0.0
-        if self.model.centre == "baseline":
-            term = Baseline().user_term(ratings - self.row_terms[items], self.ratings.mean)
-        return profile_row(items, ratings - self.row_terms[items] - term, self.n_items), np.array([term])
+    def _centre_profiles(self, profiles: csr_array) -> tuple[csr_array, np.ndarray]:
+        """People's ratings less their centres, and each person's own part of the centre."""
+        item_terms = self.query_terms
+        if self.centre == "baseline":
+            user_terms = self.mean + fit_user_biases(profiles, self.mean, item_terms, Baseline.user_shrinkage)
+        else:
+            user_terms = np.zeros(profiles.shape[0])
+        deviations = profiles.data - item_terms[profiles.indices] - user_terms[row_of_each_value(profiles)]
+        return with_values(profiles, deviations), user_terms
 
-    def _rows(self, deviations: csr_array, user_terms: np.ndarray) -> np.ndarray:
-        ballots = sparse(deviations.T.tocsr())
-        votes = overlap.vote_on_rows(*self.lists, ballots, *self.seats, len(user_terms))
-        return (self._outcome(*votes) + self.row_terms[:, None].astype(np.float32)).T + user_terms[:, None]
+    def _score_deviations(self, deviations: csr_array, user_terms: np.ndarray) -> np.ndarray:
+        by_item = sparse(deviations.T.tocsr())
+        predicted = self._vote_on_all(self.neighbour_lists, by_item, len(user_terms))  # items by people
+        item_terms = self.query_terms.astype(np.float32)
+        return (predicted + item_terms[:, None]).T + user_terms[:, None]
 
     def similar(self, item: int) -> np.ndarray:
-        return self.similarities.row(self.similarities.rows[[item]], item)
+        return self.similarities.to_every_row(self.similarities.rows[[item]], item)
 
-    def explain(self, items: np.ndarray, ratings: np.ndarray, item: int, user: int) -> pd.DataFrame:
-        shares = self._shares(self.similar(item), items, self._new_person(items, ratings)[0].data)
-        titles = self.ratings.titles.iloc[items]
-        reasons = [f"like {title}, rated {value:g}" for title, value in zip(titles, ratings, strict=True)]
-        return pd.DataFrame({"reason": reasons, "weight": shares})[shares != 0]
+    def explain(self, profile: csr_array, item: int, user: int) -> pd.DataFrame:
+        """There is one reason for each of the person's items that votes."""
+        deviations, _ = self._centre_profiles(profile)
+        contributions = self._contributions(self.similar(item), profile.indices, deviations.data)
+        titles = self.ratings.titles.iloc[profile.indices]
+        reasons = [
+            f"like {title}, rated {rating:g}" for title, rating in zip(titles, profile.data, strict=True)
+        ]
+        return pd.DataFrame({"reason": reasons, "weight": contributions})[contributions != 0]

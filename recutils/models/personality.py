@@ -7,97 +7,105 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import log_softmax
 
+from recutils.data.matrices import with_values
 from recutils.data.ratings import Ratings
-from recutils.models.base import Model, Positive
-from recutils.models.overlap import Sparse, sparse
+from recutils.kernels.personality import most_probable_levels
+from recutils.kernels.sparse import Sparse, sparse
+from recutils.models.base import Model
+from recutils.models.pair_blocks import in_query_blocks
 from recutils.models.scorer import Scorer
-from recutils.models.similarity import grouped_by, profile_row, with_values
-from recutils.threads import kernel
+from recutils.models.settings import PositiveFloat
+from recutils.threads import in_blocks
 
 MOST_LEVELS = 21
 
 
 @dataclass(frozen=True)
 class PersonalityDiagnosis(Model):
-    """The most probable rating, if the user is one of the others plus noise (Pennock et al. 2000).
+    """Predicts the most probable rating, supposing that the user is one of the other users plus noise.
 
-    P(x | y) is proportional to exp(-(x - y)^2 / 2 sigma^2), and uniform where the other has no rating.
-    `sigma` defaults to half the scale, 2 on 1 to 5. Over 21 distinct ratings are rounded to 21 levels.
+    Each other user is weighted by how likely they would be to give this user's ratings:
+
+        score(u, i) = the level x with the largest sum_v L_uv P(x | r_vi)
+        L_uv = prod_j P(r_uj | r_vj)
+        P(x | y) = exp(-(x - y)^2 / (2 sigma^2)), scaled to sum to 1 over the levels x
+
+    where r_vi is user v's rating of item i. The sum runs over the other users v who rated i, and the
+    product over the items j that u rated. Where v has not rated j, P is uniform. The levels are the distinct
+    training ratings; if there are over 21, ratings are rounded to 21 evenly spaced levels. A tie goes to the
+    lower level.
+
+    Args:
+        sigma: The standard deviation of the noise, in the ratings' own units. None means half the width of
+            the scale, which is 2 on a scale from 1 to 5.
+
+    Source:
+        Pennock, Horvitz, Lawrence and Giles (2000), "Collaborative filtering by personality diagnosis: a
+        hybrid memory- and model-based approach".
     """
 
-    sigma: Positive | None = None
+    sigma: PositiveFloat | None = None
 
-    def scorer(self, ratings: Ratings) -> Scorer:
-        return Diagnosis(ratings, self.sigma or 2 * ratings.star)
+    def scorer(self, ratings: Ratings) -> "PersonalityDiagnosisScorer":
+        return PersonalityDiagnosisScorer(ratings, self.sigma or 2 * ratings.star)
 
 
-class Diagnosis(Scorer):
+class PersonalityDiagnosisScorer(Scorer):
+    """A fitted `PersonalityDiagnosis`.
+
+    Attributes:
+        levels: The ratings that can be predicted, in ascending order.
+        log_ratios: The logarithm of P(x | y) over the uniform probability, as levels x by levels y.
+        levels_by_user: The training ratings as numbers of levels, users by items.
+        levels_by_item: The same, items by users.
+    """
+
     def __init__(self, ratings: Ratings, sigma: float) -> None:
+        self.n_users, self.n_items = ratings.shape
         self.levels = np.unique(ratings.value)
         if len(self.levels) > MOST_LEVELS:
-            self.levels = np.linspace(*ratings.scale, MOST_LEVELS)
+            low, high = ratings.scale
+            self.levels = np.linspace(low, high, MOST_LEVELS)
         distances = np.subtract.outer(self.levels, self.levels)
-        log_chance = log_softmax(-(distances**2) / (2 * sigma**2), axis=0)  # of x (row) given y (column)
-        self.by_user = self._as_levels(ratings.by_user)
-        self.known = (
-            self._as_levels(ratings.by_item),
-            log_chance + np.log(len(self.levels)),
-            len(ratings.users),
-        )
-
-    def _as_levels(self, rows: csr_array) -> Sparse:
-        nearest = np.searchsorted((self.levels[1:] + self.levels[:-1]) / 2, rows.data)
-        return sparse(with_values(rows, nearest))
+        log_probabilities = log_softmax(-(distances**2) / (2 * sigma**2), axis=0)
+        self.log_ratios = log_probabilities + np.log(len(self.levels))
+        self.levels_by_user = self._nearest_levels(ratings.by_user)
+        self.levels_by_item = self._nearest_levels(ratings.by_item)
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        diagnose = partial(_diagnose, *self.known, self.by_user, True)
-        return np.append(self.levels, np.nan)[grouped_by(users, items, self.known[2], diagnose)]
+        work = partial(self._predict, profiles=self.levels_by_user, own_codes=np.arange(self.n_users))
+        return in_query_blocks(work, users, items, workspace_size=self.n_users)
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        profile = self._as_levels(profile_row(items, ratings, self.n_items))
-        every = np.arange(self.n_items, dtype=np.int32)
-        return np.append(self.levels, np.nan)[_diagnose(*self.known, profile, False, 0 * every, every)]
+    def rows(self, users: np.ndarray) -> np.ndarray:
+        return self._predict_all_items(users, self.levels_by_user, own_codes=np.arange(self.n_users))
 
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        n_people = profiles.shape[0]
+        levels = self._nearest_levels(profiles)
+        return self._predict_all_items(np.arange(n_people), levels, own_codes=np.full(n_people, -1))
 
-@kernel
-def _diagnose(
-    by_item: Sparse,
-    evidence: np.ndarray,
-    n_users: int,
-    profiles: Sparse,
-    known: bool,
-    users: np.ndarray,
-    items: np.ndarray,
-) -> np.ndarray:
-    """The most probable level (or -1) for pairs sorted by user. `evidence` is log P(x | y) over uniform."""
-    chance, best = np.exp(evidence), np.full(len(users), -1)
-    weight, mass = np.empty(n_users), np.empty(len(evidence))
-    likelihood, ready, top = np.empty(n_users), np.full(n_users, -1), 0.0
-    for pair in range(len(users)):
-        user, item = users[pair], items[pair]
-        if pair == 0 or user != users[pair - 1]:
-            weight[:] = 0
-            for at in range(profiles.starts[user], profiles.starts[user + 1]):
-                rated, given = profiles.index[at], evidence[np.uint32(profiles.value[at])]
-                for there in range(by_item.starts[rated], by_item.starts[rated + 1]):
-                    weight[by_item.index[there]] += given[np.uint32(by_item.value[there])]
-            if known:
-                weight[user] = -np.inf
-            top = 0.0
-            for other in range(n_users):
-                top = max(top, weight[other])
-        mass[:] = 0
-        for at in range(by_item.starts[item], by_item.starts[item + 1]):
-            rater = by_item.index[at]
-            if ready[rater] != user:  # the floor keeps a distant rater's weight from vanishing
-                likelihood[rater] = 0 if known and rater == user else np.exp(max(weight[rater] - top, -700))
-                ready[rater] = user
-            mass[np.uint32(by_item.value[at])] += likelihood[rater]
-        highest = 0.0
-        for x in range(len(mass)):
-            total = 0.0
-            for y in range(len(mass)):
-                total += chance[x, y] * mass[y]
-            if total > highest * (1 + 1e-9):  # a tie goes to the lower level, whatever the rounding
-                highest, best[pair] = total, x
-    return best
+    def _nearest_levels(self, matrix: csr_array) -> Sparse:
+        midpoints = (self.levels[1:] + self.levels[:-1]) / 2
+        return sparse(with_values(matrix, np.searchsorted(midpoints, matrix.data)))
+
+    def _predict_all_items(self, people: np.ndarray, profiles: Sparse, own_codes: np.ndarray) -> np.ndarray:
+        scores = np.empty((len(people), self.n_items))
+        every_item = np.arange(self.n_items, dtype=np.int32)
+
+        def fill(start: int, stop: int) -> None:
+            repeated_people = people[start:stop].astype(np.int32).repeat(self.n_items)
+            items = np.tile(every_item, stop - start)
+            predictions = self._predict(repeated_people, items, profiles, own_codes)
+            scores[start:stop] = predictions.reshape(-1, self.n_items)
+
+        in_blocks(fill, len(people), 64)
+        return scores
+
+    def _predict(
+        self, people: np.ndarray, items: np.ndarray, profiles: Sparse, own_codes: np.ndarray
+    ) -> np.ndarray:
+        """Ratings for pairs grouped by person: a row of `profiles`, whose user code is in `own_codes`."""
+        best = most_probable_levels(
+            people, items, profiles, own_codes, self.levels_by_item, self.n_users, self.log_ratios
+        )
+        return np.append(self.levels, np.nan)[best]  # -1, for no other rater, picks the NaN

@@ -1,27 +1,44 @@
-"""What a model's mathematics must provide: scores for codes, unclipped, with NaN for no opinion."""
+"""What a model's mathematics provides: scores for codes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from recutils.errors import NotApplicable
-from recutils.threads import T, in_blocks
+from recutils.threads import in_blocks
 
 
 class Scorer:
-    """Subclasses define `pairs`, `rows` or both, and whichever of the other methods they can offer."""
+    """What a model has learned. It scores, and leaves ids, fallback, clipping and lists to `Fitted`.
 
-    # Whether to ask about users and items with no training ratings. Ids outside the data have code -1.
+    A subclass defines `pairs`, `rows` or both, and any of the other methods that it can offer. Users and
+    items are codes: row and column numbers in the training set's `by_user`. Scores are not clipped. NaN
+    means no opinion, and -inf means never recommend. Methods may be called from several threads at once.
+
+    Attributes:
+        scores_cold: True if the scorer may be asked about users and items with no training ratings.
+            An id that is not in the data at all then arrives as code -1.
+        users_per_tile: How many users `tiles` should get at a time, or None for as many as `rows` gets.
+    """
+
     scores_cold: ClassVar[bool] = False
-
-    tile_users: ClassVar[int] = 0  # how many users suit `tiles`, if not as many as suit `rows`
-
-    n_items: int  # set by `Model.fit`
+    users_per_tile: ClassVar[int | None] = None
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """A score for each (user, item)."""
+        """Score pairs of a user and an item. By default they are picked out of `rows`.
+
+        Args:
+            users: A user code for each pair.
+            items: An item code for each pair.
+
+        Returns:
+            A score for each pair.
+        """
+        if not self._defines("rows"):
+            raise NotImplementedError(f"{type(self).__name__} must define pairs or rows.")
         distinct, row = np.unique(users, return_inverse=True)
         scores = np.empty(len(users))
 
@@ -29,37 +46,94 @@ class Scorer:
             here = np.flatnonzero((row >= start) & (row < stop))
             scores[here] = self.rows(distinct[start:stop])[row[here] - start, items[here]]
 
-        self.in_user_blocks(fill, distinct)
+        if len(users):
+            n_items = self.rows(distinct[:1]).shape[1]
+            in_blocks(fill, len(distinct), users_per_block(n_items), "scoring")
         return scores
 
     def rows(self, users: np.ndarray) -> np.ndarray:
-        """A new array of users by all items, which the caller may overwrite."""
-        items = np.arange(self.n_items, dtype=np.int32)
-        return self.pairs(users.repeat(len(items)), np.tile(items, len(users))).reshape(len(users), -1)
+        """Score every item for some users. Lists are made much faster from this than from `pairs`.
 
-    def tiles(self, users: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """`rows` in runs of columns, each with its first item. Narrow tiles stay in the cache."""
-        yield 0, self.rows(users)
+        Args:
+            users: User codes.
 
-    def fold_in(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-        """Scores of all items for a new person who gave these ratings (to items in ascending order)."""
+        Returns:
+            A new dense array of these users by all items, which the caller may overwrite.
+        """
+        raise NotImplementedError(f"{type(self).__name__} scores pairs only.")
+
+    def tiles(self, users: np.ndarray, n_items: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Score every item for some users, a run of items at a time. Narrow tiles stay in the cache.
+
+        By default there is one tile, from `rows` or else from `pairs`.
+
+        Args:
+            users: User codes.
+            n_items: The size of the catalogue.
+
+        Yields:
+            The code of a tile's first item, and a new array of the users by the tile's items.
+        """
+        if self._defines("rows"):
+            yield 0, self.rows(users)
+        else:
+            items = np.arange(n_items, dtype=np.int32)
+            scores = self.pairs(users.repeat(n_items), np.tile(items, len(users)))
+            yield 0, np.reshape(scores, (len(users), n_items))
+
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        """Score every item for people who were not in the training set, without a refit.
+
+        Args:
+            profiles: New people by all items, with their ratings, laid out like `Ratings.by_user`.
+                Each person has at least one rating.
+
+        Returns:
+            A new dense array of these people by all items.
+        """
         raise NotApplicable("This model cannot score a new person without a refit.")
 
     def similar(self, item: int) -> np.ndarray:
-        """How like this item each item is."""
+        """Compare one item with all items.
+
+        Args:
+            item: An item code.
+
+        Returns:
+            Each item's similarity to it, or NaN where that is unknown.
+        """
         raise NotApplicable("This model has no notion of similar items.")
 
-    def explain(self, items: np.ndarray, ratings: np.ndarray, item: int, user: int) -> pd.DataFrame:
-        """Why a person with these ratings gets this item: columns reason and weight. A new `user` is -1."""
+    def explain(self, profile: csr_array, item: int, user: int) -> pd.DataFrame:
+        """Break one score into reasons.
+
+        Args:
+            profile: One row of a person's ratings, by all items.
+            item: The code of the item to explain.
+            user: The person's code, or -1 for a new person.
+
+        Returns:
+            The columns reason (text) and weight (what it adds to the score).
+        """
         raise NotApplicable("Only the neighbourhood, content and knowledge-based models give reasons.")
 
-    def spread(self, users: np.ndarray, items: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """The ends of a predictive interval for each (user, item)."""
+    def interval(self, users: np.ndarray, items: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """Give a predictive interval for pairs of a user and an item.
+
+        Args:
+            users: A user code for each pair.
+            items: An item code for each pair.
+            level: The chance that the interval holds the rating, such as 0.9.
+
+        Returns:
+            The low ends and the high ends.
+        """
         raise NotApplicable("This model gives no predictive interval. Use BayesianMF.")
 
-    def in_user_blocks(self, work: Callable[[int, int], T], users: np.ndarray, block: int = 0) -> list[T]:
-        """Run `work` on blocks of `users` whose rows of scores are small enough to stay in the cache."""
-        block = block or int(np.clip(2**20 // self.n_items, 64, 512))
-        if len(users) > block:
-            self.rows(users[:1])  # builds whatever a scorer computes on first use, with every core
-        return in_blocks(work, len(users), block, "scoring")
+    def _defines(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Scorer, method)
+
+
+def users_per_block(n_items: int) -> int:
+    """How many users' rows of scores to hold at a time, so that they stay in the cache."""
+    return int(np.clip(2**20 // n_items, 64, 512))

@@ -1,0 +1,1 @@
+"""What people read: verdicts, tables, figures, the report and the explorer."""

@@ -14,11 +14,13 @@ VERDICTS = ["reproduced", "not reproduced", "cannot be told apart", "undecided",
 
 
 def published_claims(study: int) -> pd.DataFrame:
+    """One study's rows of `data/published/claims.csv`."""
     claims = pd.read_csv(bundle.DATA / "published" / "claims.csv", dtype=str, keep_default_na=False)
     return claims[claims["study"] == str(study)]
 
 
 def verdict(test: str, published: str, margin: float, ours: Estimate | str) -> str:
+    """Judge our result by one of the tests that `data/published/README.md` defines."""
     if isinstance(ours, str):
         return "reproduced" if ours == published else "not reproduced"
     low, high = ours.low, ours.high

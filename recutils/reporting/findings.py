@@ -5,17 +5,16 @@ from pathlib import Path
 import pandas as pd
 
 from recutils import bundle
-from recutils.evaluation.comparing import standings
+from recutils.evaluation.comparing import best, oriented, standings
 from recutils.evaluation.intervals import Estimate
-from recutils.evaluation.scoring import best, oriented
+from recutils.evaluation.metrics import Metric, as_metric
 from recutils.reporting.claims import VERDICTS, judge
 from recutils.reporting.sheets import read_sheet
-
-STUDIES = {1: "GA tuning", 2: "Co-clustering", 3: "Top-N", 4: "Transcripts and noise", 5: "Three approaches"}
+from recutils.studies import registry
 
 
 def versus(first: str, second: str, margin: Estimate, measure: str) -> str:
-    """`margin` is positive where the first is better."""
+    """A sentence on which of two is better. `margin` is positive where the first is better."""
     if margin.low > 0:
         return f"{first} beats {second} by {margin} in {measure}"
     if margin.high < 0:
@@ -23,42 +22,38 @@ def versus(first: str, second: str, margin: Estimate, measure: str) -> str:
     return f"{first} and {second} cannot be told apart in {measure} (the difference is {margin})"
 
 
-def winner(scores: pd.Series, measure: str = "") -> str:
-    """Which row is best, and how sure that is."""
-    top, higher, places = best(scores), oriented(scores), standings(scores)
-    opening = f"{top} has the best {measure or scores.name}, {scores[top]}"
-    if close := list(places.index[places == "cannot be told apart"]):
-        return f"{opening}, but cannot be told apart from {'; '.join(map(str, close))}."
-    if not (places == "worse").any():
+def winner(scores: pd.Series, metric: Metric | str, label: str = "") -> str:
+    """A sentence on which of these estimates of a metric is best, and how sure that is."""
+    top, standing = best(scores, metric), standings(scores, metric)
+    opening = f"{top} has the best {label or as_metric(metric).name}, {scores[top]}"
+    if close := [str(name) for name in standing if standing[name] == "cannot be told apart"]:
+        return f"{opening}, but cannot be told apart from {'; '.join(close)}."
+    if len(standing) == 1:
         return f"{opening}."
-    second = best(scores.drop(top))
+    second, higher = best(scores.drop(top), metric), oriented(scores, metric)
     return f"{opening}, and beats every other: the next, {second}, by {higher[top] - higher[second]}."
 
 
 def scoreboard(out: str) -> tuple[pd.DataFrame, str]:
-    """Every claim's verdict from the tables in `out`, and where they came from."""
-    folder, origin = (
-        Path(out) / "tables",
-        "These verdicts come from the studies' tables in the output folder.",
-    )
-    if not any(folder.glob("0[1-5]_claims.csv")):
-        folder = bundle.DATA / "results" / "default"
-        origin = (
-            "No study has written to the output folder, so these are the recorded verdicts of a default run."
-        )
-    return read_claims(folder), origin
+    """Every claim's verdict from the tables in `out`, and a sentence on where they came from."""
+    folder = Path(out) / "tables"
+    if any(folder.glob("*_claims.csv")):
+        return _read_claims(folder), "These verdicts come from the studies' tables in the output folder."
+    origin = "No study has written to the output folder, so these are the recorded verdicts of a default run."
+    return _read_claims(bundle.DATA / "results" / "default"), origin
 
 
-def read_claims(folder: Path) -> pd.DataFrame:
-    paths = {number: folder / f"{number:02}_claims.csv" for number in STUDIES}
-    return pd.concat(
-        read_sheet(path) if path.exists() else judge(number, {}, {}) for number, path in paths.items()
-    )
+def _read_claims(folder: Path) -> pd.DataFrame:
+    tables = []
+    for study in registry.STUDIES:
+        path = folder / f"{study.number:02}_claims.csv"
+        tables.append(read_sheet(path) if path.exists() else judge(study.number, {}, {}))
+    return pd.concat(tables)
 
 
 def verdict_counts(claims: pd.DataFrame) -> pd.DataFrame:
+    """How many claims of each study (rows) got each verdict (columns)."""
     counts = pd.crosstab(claims["study"].to_numpy(), claims["verdict"].to_numpy())
-    counts = counts.reindex(columns=VERDICTS, fill_value=0).rename(
-        lambda number: f"{number} {STUDIES[number]}"
-    )
+    titles = {study.number: f"{study.number} {study.title}" for study in registry.STUDIES}
+    counts = counts.reindex(columns=VERDICTS, fill_value=0).rename(titles)
     return counts.rename_axis(index="study", columns=None)

@@ -30,5 +30,6 @@ def write_sheet(table: pd.DataFrame, path: Path) -> None:
 
 
 def read_sheet(path: Path) -> pd.DataFrame:
+    """Read a table that `write_sheet` wrote, with its text as it was."""
     sheet = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={"published": str, "data": str})
     return sheet.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)

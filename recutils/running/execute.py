@@ -12,7 +12,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from papermill.translators import PythonTranslator, papermill_translators
 
-from recutils.running.plan import RunError, Study
+from recutils.running.plan import Job, RunError
 from recutils.sweeps import SCHEDULER
 
 
@@ -25,18 +25,18 @@ class _Literals(PythonTranslator):
 papermill_translators.register("python3", _Literals)
 
 
-def execute(study: Study, folder: Path, scheduler: str) -> None:
+def execute(job: Job, folder: Path, scheduler: str) -> None:
     """Leave the executed notebook in `folder`, with whatever it writes."""
-    name, started = study.notebook.name, []
+    name, started = job.notebook.name, []
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         try:
             notebook = papermill.execute_notebook(
-                str(study.notebook).replace("{", "{{").replace("}", "}}"),  # papermill formats this path
+                str(job.notebook).replace("{", "{{").replace("}", "}}"),  # papermill formats this path
                 None,
-                study.parameters | {"out": str(folder)},
+                job.parameters | {"out": str(folder)},
                 kernel_name="python3",
                 kernel_manager_class=_own_kernel(scheduler, log),
-                progress_bar={"desc": study.notebook.stem},
+                progress_bar={"desc": job.notebook.stem},
                 on_cell_execute=lambda cell, cell_index: started.append(cell.source),
             )
         except papermill.PapermillExecutionError as error:

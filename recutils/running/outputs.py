@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from recutils.running.plan import RunError, Study, digest
+from recutils.running.plan import Job, RunError, digest
 
 FORMAT = 1
 REPORT = "index.html"
@@ -43,20 +43,20 @@ class Outputs:
             finally:
                 shutil.rmtree(self.stage, ignore_errors=True)
 
-    def reserve(self, studies: list[Study]) -> None:
+    def reserve(self, jobs: list[Job]) -> None:
         """Refuse, before any work, if a file that these studies may write is not ours to replace."""
         names = [REPORT]
-        for study in studies:
-            if record := self.studies.get(study.notebook.stem):
+        for job in jobs:
+            if record := self.studies.get(job.notebook.stem):
                 names += record["files"]
             else:  # its tables and figures have no known names yet
-                names += [study.notebook.name, *files_of(study, self.folder)]
+                names += [job.notebook.name, *files_of(job, self.folder)]
         if fault := self._in_the_way(names):
             raise RunError(f"{fault} Move it, or use another --out.")
 
-    def reuse(self, study: Study, key: str) -> bool:
+    def reuse(self, job: Job, key: str) -> bool:
         """Copy a study's earlier results to the stage, if they are whole and were made from `key`."""
-        record = self.studies.get(study.notebook.stem)
+        record = self.studies.get(job.notebook.stem)
         if not record or record["key"] != key or not all(map(self._ours, record["files"])):
             return False
         for name in record["files"]:
@@ -120,7 +120,7 @@ class Outputs:
         draft.replace(self.manifest)
 
 
-def files_of(study: Study, folder: Path) -> list[str]:
+def files_of(job: Job, folder: Path) -> list[str]:
     """The study's tables and figures in a folder."""
-    paths = [*folder.glob(f"tables/{study.number:02}_*"), *folder.glob(f"figures/{study.number:02}_*")]
+    paths = [*folder.glob(f"tables/{job.number:02}_*"), *folder.glob(f"figures/{job.number:02}_*")]
     return sorted(path.relative_to(folder).as_posix() for path in paths)

@@ -13,9 +13,7 @@ import nbformat
 
 from recutils import bundle
 from recutils.data.datasets import DATASETS
-from recutils.profiles import PROFILES
-
-SUMMARY = 6  # the one notebook that reads the others' tables
+from recutils.studies import registry
 
 
 class RunError(Exception):
@@ -23,13 +21,16 @@ class RunError(Exception):
 
 
 @dataclass(frozen=True)
-class Study:
+class Job:
+    """A notebook with the parameters to run it with."""
+
     number: int
     notebook: Path
     parameters: dict[str, Any]  # all but `out`; `data` is a list, and files are absolute
 
     @property
     def files(self) -> list[str]:
+        """The user's own files that it reads."""
         named = [*self.parameters["data"], self.parameters["items"]]
         return [entry for entry in named if os.path.isabs(entry)]
 
@@ -41,27 +42,32 @@ class Study:
 
 
 def digest(path: Path) -> str | None:
+    """A file's SHA-256, or None if there is no such file."""
     if not path.is_file():
         return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def plan(wanted: list[str], profile: str, given: dict[str, Any]) -> tuple[list[Study], list[Study]]:
-    """The studies to run, and the others as the same request would have run them."""
-    _require("profile", profile, PROFILES)
-    notebooks = {int(path.name[:2]): path for path in sorted(bundle.NOTEBOOKS.glob("0[0-9]_*.ipynb"))}
-    numbers = {_number(name, notebooks) for name in wanted} or set(notebooks)
+def plan(wanted: list[str], profile: str, given: dict[str, Any]) -> tuple[list[Job], set[int]]:
+    """A job for every notebook, in the order of running, and the numbers of those that are wanted.
+
+    The others' jobs tell whether their earlier results are what this request would have given.
+    """
+    studies = [*registry.STUDIES, registry.SUMMARY]
+    _require("profile", profile, {"default", *(name for study in studies for name in study.profiles)})
+    chosen = {_number(name, studies) for name in wanted} or {study.number for study in studies}
+    notebooks = {study.number: bundle.NOTEBOOKS / f"{study.notebook}.ipynb" for study in studies}
     declared = {number: _declared(path) for number, path in notebooks.items()}
     for name, value in given.items():
-        _require("parameter", name, {known for number in numbers for known in declared[number]})
-        for number in numbers:
+        _require("parameter", name, {known for number in chosen for known in declared[number]})
+        for number in chosen:
             _check_kind(name, value, declared[number].get(name))
-    studies = [
-        Study(number, path, _parameters(declared[number], PROFILES[profile].get(number, {}), given))
-        for number, path in notebooks.items()
-    ]
-    return [s for s in studies if s.number in numbers], [s for s in studies if s.number not in numbers]
+    jobs = []
+    for study in studies:
+        parameters = _parameters(declared[study.number], dict(study.profiles.get(profile, {})), given)
+        jobs.append(Job(study.number, notebooks[study.number], parameters))
+    return jobs, chosen
 
 
 def _require(kind: str, name: str, known: Collection[str]) -> None:
@@ -81,11 +87,12 @@ def _kind(value: Any) -> str:
     return kinds.get(type(value), "a list")
 
 
-def _number(name: str, notebooks: dict[int, Path]) -> int:
-    if name.isdecimal() and int(name) in notebooks:
+def _number(name: str, studies: list[registry.Study]) -> int:
+    if name.isdecimal() and int(name) in {study.number for study in studies}:
         return int(name)
-    _require("study", name.removesuffix(".ipynb"), [path.stem for path in notebooks.values()])
-    return int(name[:2])
+    numbers = {study.notebook: study.number for study in studies}
+    _require("study", name.removesuffix(".ipynb"), numbers)
+    return numbers[name.removesuffix(".ipynb")]
 
 
 def _declared(notebook: Path) -> dict[str, Any]:

@@ -8,11 +8,13 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from recutils.data.datasets import DATASETS
+from recutils.reporting.notebook import open_data
 from recutils.reporting.report import write_report
-from recutils.reporting.study import open_data
 from recutils.running.execute import execute
 from recutils.running.outputs import REPORT, Outputs, files_of
-from recutils.running.plan import SUMMARY, Study, plan
+from recutils.running.plan import Job, plan
+from recutils.studies import registry
 from recutils.sweeps import cluster
 
 LIBRARIES = ("recutils", "numpy", "scipy", "pandas", "numba", "matplotlib", "papermill")
@@ -20,7 +22,8 @@ LIBRARIES = ("recutils", "numpy", "scipy", "pandas", "numba", "matplotlib", "pap
 
 def run(wanted: list[str], profile: str, given: dict[str, Any], out: Path, scheduler: str = "") -> Path:
     """Run the wanted studies (all, if none is named) with the `given` parameters. Returns the report."""
-    chosen, others = plan(wanted, profile, given)
+    jobs, numbers = plan(wanted, profile, given)
+    chosen = [job for job in jobs if job.number in numbers]
     if scheduler:
         with cluster(scheduler):
             print(f"Sweeps will run on {scheduler}.")
@@ -28,29 +31,29 @@ def run(wanted: list[str], profile: str, given: dict[str, Any], out: Path, sched
     outputs, versions = Outputs(out), _versions()
     with outputs.opened():
         outputs.reserve(chosen)
-        shown: list[Study] = []
+        shown: list[Job] = []
         keys: dict[int, str] = {}
         records = {}
-        for study in sorted(chosen + others, key=lambda study: study.number):
+        for job in jobs:
             # A summary goes stale when the studies that it read are joined or replaced by others.
-            inputs = [study.key(), versions, keys if study.number == SUMMARY else None]
+            inputs = [job.key(), versions, keys if job.number == registry.SUMMARY.number else None]
             key = hashlib.sha256(repr(inputs).encode()).hexdigest()
-            if study in chosen:
-                execute(study, outputs.stage, scheduler)
-                files = [study.notebook.name, *files_of(study, outputs.stage)]
+            if job in chosen:
+                execute(job, outputs.stage, scheduler)
+                files = [job.notebook.name, *files_of(job, outputs.stage)]
                 time = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-                records[study.notebook.stem] = {"key": key, "files": files, "time": time}
-            elif not outputs.reuse(study, key):
+                records[job.notebook.stem] = {"key": key, "files": files, "time": time}
+            elif not outputs.reuse(job, key):
                 continue
-            shown.append(study)
-            keys[study.number] = key
+            shown.append(job)
+            keys[job.number] = key
         everything = outputs.studies | records
-        times = {study.notebook.stem: everything[study.notebook.stem]["time"] for study in shown}
+        times = {job.notebook.stem: everything[job.notebook.stem]["time"] for job in shown}
         left_out = sorted(everything.keys() - times.keys())
         write_report(
             outputs.stage / REPORT,
-            {study.notebook.stem: study.parameters for study in shown},
-            private=[str(outputs.stage), *(file for study in shown for file in study.files)],
+            {job.notebook.stem: job.parameters for job in shown},
+            private=[str(outputs.stage), *(file for job in shown for file in job.files)],
             profile=profile,
             versions=versions,
             times=times,
@@ -62,13 +65,14 @@ def run(wanted: list[str], profile: str, given: dict[str, Any], out: Path, sched
     return out / REPORT
 
 
-def _check_data(studies: list[Study]) -> None:
+def _check_data(jobs: list[Job]) -> None:
     """Load each data set once, so that a fault shows now and not many minutes in."""
     checked = []
-    for study in studies:
-        for entry in study.parameters["data"]:
-            request = entry, study.parameters["items"], study.parameters["reading"]
-            if entry != "netflix" and request not in checked:  # Netflix is optional, and slow to read
+    for job in jobs:
+        for entry in job.parameters["data"]:
+            request = entry, job.parameters["items"], job.parameters["reading"]
+            optional = entry in DATASETS and DATASETS[entry].optional
+            if not optional and request not in checked:
                 checked.append(request)
                 with warnings.catch_warnings(action="ignore", category=UserWarning):  # the repr says it too
                     print(repr(open_data(*request)), flush=True)

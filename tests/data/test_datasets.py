@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import recutils as ru
-from recutils.data.datasets import MissingData, published_split
+from recutils.data.datasets import DATASETS, MissingData, published_split, source_label
+from recutils.data.ratings import Source
 
 
 def test_bundled_data_needs_nothing(own_folder):
@@ -98,3 +99,21 @@ def test_splits_are_the_published_files(data_folder, name):
         published = pd.read_csv(data_folder / "ml-100k" / f"{name}.{suffix}", sep="\t", header=None)
         assert np.array_equal(half.to_frame().sort_values(["user", "item"]), published)
         assert half.shape == (943, 1682)
+
+
+@pytest.mark.parametrize(
+    ("source", "label"),
+    [
+        (Source("ml-1m", published=True), "ml-1m"),
+        (Source("ml-1m"), "ml-1m, partial copy"),
+        (Source("netflix", published=True), "netflix"),
+        (Source("netflix"), "Netflix-format files"),
+        (Source("mine.csv"), "mine.csv"),
+    ],
+)
+def test_a_label_says_when_a_copy_is_not_the_published_one(source, label):
+    assert source_label(source) == label
+
+
+def test_only_a_set_that_users_must_bring_is_optional():
+    assert [name for name, dataset in DATASETS.items() if dataset.optional] == ["netflix"]

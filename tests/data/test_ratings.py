@@ -77,3 +77,10 @@ def test_reprs_summarise_and_escape(table):
     ratings = table(("a", "x", 1), ("b", "x", 3), source=Source("<b>.csv"))
     assert repr(ratings).startswith("<b>.csv: 2 ratings from 1 to 3, by 2 users")
     assert "&lt;b&gt;.csv" in ratings._repr_html_()
+
+
+def test_compacting_keeps_ratings_and_attributes(planted):
+    some = planted.subset((planted.item % 7 == 1) & (planted.user > 99))
+    assert some.compacted().shape[1] == 9
+    assert some.compacted().to_frame().equals(some.to_frame())
+    assert some.compacted().titles["i08"] == "Film 8"

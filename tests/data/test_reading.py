@@ -133,7 +133,7 @@ def test_ids_that_look_the_same_are_one_and_near_ones_are_reported(file):
     assert "Kept 1 id in column 'user'" in notes(ratings)
 
 
-def test_columns_by_name_place_or_several(file):
+def test_columns_by_name_number_or_several(file):
     path = file("Report\nwho,dept,number,how much\na,MATH,101,4\na,ART,101,2")
     ratings = ru.read_ratings(path, user="who", item=["dept", "3"], rating="How_Much")
     assert rows(ratings) == [("a", "MATH 101", 4), ("a", "ART 101", 2)]

@@ -9,6 +9,7 @@ from recutils.evaluation.intervals import (
     distinct,
     exact,
     lead,
+    not_measured,
     over_runs,
     rank_correlation,
     ratio,
@@ -42,7 +43,7 @@ def test_differences_are_paired():
 
 def test_a_few_users_give_no_interval():
     assert repr(ratio([1, 2, 2], [1, 2, 3])) == "2.000"
-    assert repr(exact()) == "–"
+    assert repr(not_measured()) == "–"
 
 
 def test_runs_that_disagree_widen_the_interval():
@@ -57,7 +58,7 @@ def test_a_lead_is_its_weakest_margin():
     scores = pd.Series(
         {name: ratio(user, rng.normal(mean, 1, 400)) for name, mean in [("a", 2), ("b", 1), ("c", 0)]}
     )
-    scores["skipped"] = exact()
+    scores["skipped"] = not_measured()
     assert lead(scores, "a").value == (scores["a"] - scores["b"]).value
     assert lead(scores, "b").high < 0
     assert rank_correlation(scores, -scores).value == pytest.approx(-1)
@@ -80,18 +81,18 @@ def test_a_ratio_divides_sums_and_resamples_both_together():
 
 
 def test_combine_reduces_draw_by_draw_and_skips_what_was_not_measured():
-    estimates = [between(0, 2), between(4, 0), exact(), between(8, 10)]
+    estimates = [between(0, 2), between(4, 0), not_measured(), between(8, 10)]
     assert ends(combine(np.median, estimates)) == (2, 2, 4)
     assert ends(combine(np.max, estimates)) == (8, 9, 10)
-    assert np.isnan(combine(np.mean, [exact()]).value)
+    assert np.isnan(combine(np.mean, [not_measured()]).value)
 
 
 def test_the_weakest_margin_is_the_most_refuted_or_else_the_least_sure():
     small, unsure, wild = between(0.1, 0.2), between(-1, 5), between(-20, 1)
     refuted, worse = between(-4, -0.5), between(-3, -2)
-    assert weakest([exact(), small, unsure]) is unsure
+    assert weakest([not_measured(), small, unsure]) is unsure
     assert weakest([wild, refuted, worse, small]) is worse
-    assert np.isnan(weakest([exact()]).value)
+    assert np.isnan(weakest([not_measured()]).value)
 
 
 def test_a_lead_is_over_the_closest_rival_or_behind_the_best():
@@ -109,7 +110,12 @@ def test_runs_are_averaged_with_about_students_interval():
 
 def test_rank_correlation_is_spearmans_in_each_draw_over_the_measured_pairs():
     first = [between(value, value) for value in (1, 2, 3, 100, 5)]
-    second = [between(1, 1), between(2, 2), between(3, 3), between(0, 5), exact()]
+    second = [between(1, 1), between(2, 2), between(3, 3), between(0, 5), not_measured()]
     # The fourth ranks first, third and last: 1 - 6 * (12, 2 or 0) / (4 * 15).
     assert ends(rank_correlation(first, second)) == pytest.approx((-0.2, 0.8, 1))
     assert np.isnan(rank_correlation(first[:2], second[:2]).value)
+
+
+def test_a_margin_with_no_interval_is_the_weakest_in_any_order():
+    sure, unknown = between(1, 2), exact(-5)
+    assert weakest([sure, unknown]) is weakest([unknown, sure]) is unknown

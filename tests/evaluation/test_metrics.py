@@ -1,14 +1,7 @@
-import itertools
-
-import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.stats import hypergeom
 
 import recutils as ru
-from recutils.evaluation.metrics import discounted_gain, hit_chance, list_rows, sampled_hit_chance
 
 
 def evaluator(truth, predictions, **options):
@@ -32,9 +25,9 @@ def test_precision_divides_by_k():
 
 
 def test_repeated_truth_counts_once():
-    lists = pd.DataFrame({"user": 0, "item": ["x", "y", "z"], "above": [0, 1, 2], "ties": 0})
-    row = list_rows(lists, pd.DataFrame({"user": 0, "item": ["x", "x"]}), 3).iloc[0]
-    assert (row.precision, row.recall) == pytest.approx((1 / 3, 1))
+    with pytest.warns(UserWarning, match="repeated"):
+        scores = evaluator([("a", "x", 5)] * 2, [("a", "x", 3), ("a", "y", 2), ("a", "z", 1)])
+    assert (scores.precision_at_k(3), scores.recall_at_k(3)) == pytest.approx((1 / 3, 1))
 
 
 def test_no_list_scores_zero_and_nothing_relevant_is_left_out():
@@ -48,10 +41,15 @@ def test_ndcg():
     assert scores.ndcg_at_k(2) == pytest.approx(0.3869, abs=5e-5)
 
 
-def test_ties_share_their_places():
-    assert evaluator([("a", 0, 5)], [("a", item, 3) for item in range(100)]).recall_at_k(10) == pytest.approx(
-        0.1
-    )
+def test_tied_scores_do_as_well_as_chance_although_everyone_likes_the_same_item():
+    truth = [(user, 0, 5) for user in range(2000)]
+    tied = [(user, item, 3) for user in range(2000) for item in range(50)]
+    assert evaluator(truth, tied).recall_at_k(10) == pytest.approx(10 / 50, abs=0.025)
+
+
+def test_predictions_that_float32_cannot_tell_apart_keep_their_order():
+    predictions = [("a", item, 1e12 - item) for item in range(50)]
+    assert evaluator([("a", 0, 5), ("a", 1, 5)], predictions).ndcg_at_k(2) == 1
 
 
 def test_coverage_and_threshold():
@@ -65,27 +63,6 @@ def test_coverage_and_threshold():
         evaluator(truth, predictions, threshold=4).recall_at_k()
     with pytest.raises(ru.DataError, match="more than once"):
         evaluator(truth, predictions * 2).rmse()
-
-
-@given(st.integers(0, 12), st.integers(0, 12), st.integers(1, 10))
-def test_tied_metrics_are_means_over_the_places(above, ties, k):
-    places = np.arange(above, above + ties + 1)
-    assert hit_chance(above, ties, k) == pytest.approx(np.mean(places < k))
-    assert discounted_gain(above, ties, k) == pytest.approx(np.mean((places < k) / np.log2(places + 2)))
-
-
-def test_expected_recall_equals_every_possible_sample():
-    pool = [9, 9, 5, 5, 5, 1, 1, 1]  # the held-out item scores 5
-    hits = [hit_chance(drawn.count(9), drawn.count(5), 2) for drawn in itertools.combinations(pool, 4)]
-    assert sampled_hit_chance(np.array([2]), np.array([3]), np.array([8]), 4, 2)[0] == pytest.approx(
-        np.mean(hits)
-    )
-
-
-def test_expected_recall_is_hypergeometric():
-    above = np.array([0, 9, 30, 60, 3000])
-    ours = sampled_hit_chance(above, 0 * above, 0 * above + 3500, 1000, 10)
-    np.testing.assert_allclose(ours, hypergeom.cdf(9, 3500, above, 1000), atol=1e-9)
 
 
 def test_rare_ones_are_the_only_relevant_ratings():

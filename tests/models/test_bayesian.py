@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import recutils as ru
-from recutils.models.gibbs_kernels import CHUNK, draw_latents, draw_vectors, expect
-from recutils.models.lanes import padded
+from recutils.kernels.gibbs import CHUNK, draw_latents, draw_vectors, expected_ratings
+from recutils.kernels.lanes import padded
 
 SCALES = {
     "stars": lambda z: np.clip(np.round(z + 3.5), 1, 5),
@@ -25,7 +25,7 @@ def simulated(scale, users=300, items=100, count=9000, seed=0):
 
 
 def rmse(fitted, test):
-    return np.sqrt(np.mean((fitted.predict_codes(test.user, test.item)[0] - test.value) ** 2))
+    return np.sqrt(np.mean((fitted.coded.predict(test.user, test.item)[0] - test.value) ** 2))
 
 
 def pad(matrix):
@@ -38,18 +38,18 @@ def pad(matrix):
 def test_vectors_are_drawn_from_the_posterior_of_a_linear_regression(size, count):
     rng, draws = np.random.default_rng(0), 4000
     design, prior = rng.normal(size=(count, size + 1)), rng.normal(size=size)
-    latents, sharpness = rng.uniform(0.5, 1.5, (2, count)).astype(np.float32)
-    x, weights = design[:, :size], (2 * sharpness) ** 2
+    latents, inverse_sd = rng.uniform(0.5, 1.5, (2, count)).astype(np.float32)
+    x, weights = design[:, :size], (2 * inverse_sd) ** 2
     precision = np.eye(size) + x.T * weights @ x
     mean = np.linalg.solve(precision, prior + x.T * weights @ (latents - design[:, size]))
 
-    def draw(heat):
+    def draw(noise_scale):
         vectors = pad(np.tile(np.append(prior, 0), (draws, 1)))
         rated = np.arange(draws + 1) * count, np.tile(np.arange(count), draws), np.tile(latents, draws)
         rated = rated[0].astype(np.int32), rated[1].astype(np.int32), rated[2]
         scratch = padded(CHUNK, size + 1), padded(vectors.shape[1], size + 1)
         own = np.full(draws, 2, np.float32)
-        draw_vectors(vectors, size, pad(design), own, sharpness, *rated, rng, heat, *scratch)
+        draw_vectors(vectors, size, pad(design), own, inverse_sd, *rated, rng, noise_scale, *scratch)
         return vectors[:, :size]
 
     np.testing.assert_allclose(draw(0.0)[0], mean, atol=1e-3)
@@ -60,10 +60,10 @@ def test_vectors_are_drawn_from_the_posterior_of_a_linear_regression(size, count
 def test_latent_values_are_quantiles_of_a_truncated_normal():
     rng, cuts = np.random.default_rng(0), np.array([-30, -1, 0.2, 0.3, 30])
     means, levels = rng.normal(0, 0.5, 500), rng.integers(0, 4, 500, np.uint8)
-    uniform, sharpness = rng.random(500, np.float32), np.full(500, 1.5, np.float32)
+    uniform, inverse_sd = rng.random(500, np.float32), np.full(500, 1.5, np.float32)
     rated = np.array([0, 500], np.int32), np.arange(500, dtype=np.int32), levels
     latents, errors = draw_latents(
-        pad(np.ones((1, 1))), pad(means[:, None]), np.ones(1, np.float32), sharpness, *rated, cuts, uniform
+        pad(np.ones((1, 1))), pad(means[:, None]), np.ones(1, np.float32), inverse_sd, *rated, cuts, uniform
     )
     low, high = (cuts[[levels, levels + 1]] - means) * 1.5
     np.testing.assert_allclose(latents, stats.truncnorm.ppf(uniform, low, high, means, 1 / 1.5), atol=1e-3)
@@ -74,7 +74,9 @@ def test_expected_rating_weighs_each_level_by_its_probability():
     cuts, values = np.array([-30, -1, 0.5, 30]), np.array([1.0, 2, 10])
     means = np.linspace(-9, 9, 50, dtype=np.float32)
     chances = np.diff(stats.norm.cdf(cuts, means[:, None], 0.7))
-    np.testing.assert_allclose(expect(means, np.full(50, 0.49), cuts, values), chances @ values, atol=1e-4)
+    np.testing.assert_allclose(
+        expected_ratings(means, np.full(50, 0.49), cuts, values), chances @ values, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("scale", SCALES)
@@ -119,10 +121,9 @@ def test_an_unknown_user_gets_an_opinion_and_a_wider_interval(planted):
 
 def test_fold_in_agrees_with_training(planted):
     scorer = ru.BayesianMF().fit(planted).scorer
-    for user in range(5):
-        own = planted.by_user[[user]]
-        gaps = scorer.fold_in(own.indices, own.data) - scorer.rows(np.array([user]))[0]
-        assert np.abs(gaps).mean() < 0.1
+    users = np.arange(5)
+    gaps = scorer.fold_in(planted.by_user[users]) - scorer.rows(users)
+    assert (np.abs(gaps).mean(axis=1) < 0.1).all()
 
 
 def test_similar_items_share_a_genre(planted):

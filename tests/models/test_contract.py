@@ -37,8 +37,11 @@ def fits(split):
     return {model: model.fit(split.train) for model in MODELS}
 
 
-def test_the_suite_covers_every_public_model():
-    assert len(CLASSES) == 22
+def test_the_suite_covers_every_model_of_the_package():
+    def descendants(kind):
+        return {kind}.union(*map(descendants, kind.__subclasses__()))
+
+    assert set(CLASSES) == {kind for kind in descendants(ru.Model) if kind.__module__.startswith("recutils.")}
 
 
 @every_model
@@ -99,6 +102,26 @@ def test_a_new_person_gets_their_own_genre(model, fits):
     assert not set(lists.item) & set(liked)
     if not isinstance(model, (*IMPERSONAL, ru.FilledSVD)):  # the filling outweighs a short profile
         assert (lists.item.str[1:].astype(int) % 3 == 1).mean() > 0.6
+
+
+@every_model
+def test_many_new_people_get_the_lists_that_each_would_alone(model, fits, split):
+    if isinstance(model, ru.CoClustering):
+        return
+    people = split.test.to_frame().query("user < 104")
+    together = fits[model].recommend_new(people, n=4)
+    assert together.merge(people).empty
+    for user, own in people.groupby("user"):
+        alone = fits[model].recommend_new(own, n=4)
+        np.testing.assert_allclose(together.score[together.user == user], alone.score, atol=1e-4)
+
+
+@every_model
+def test_a_scorer_is_complete_without_fit(model, fits, split):
+    scorer, users = model.scorer(split.train), np.arange(3)
+    pairs = scorer.pairs(users.repeat(60), np.tile(np.arange(60), 3))
+    np.testing.assert_allclose(scorer.rows(users).ravel(), pairs, atol=1e-3)
+    assert isinstance(fits[model], ru.Fitted) and fits[model].model == model
 
 
 @every_model
@@ -165,7 +188,9 @@ def test_fitted_models_pickle_into_a_new_process(fits):
 
 
 def test_the_number_of_threads_changes_nothing():
-    models = [ru.BayesianMF(samples=10) if isinstance(m, ru.BayesianMF) else m for m in MODELS[:21]]
+    models = [
+        ru.BayesianMF(samples=10) if isinstance(m, ru.BayesianMF) else m for m in MODELS[: len(CLASSES) - 1]
+    ]
     work = models, ru.load_dataset("ml-small")  # large enough to be cut into blocks
     code = "[model.fit(given[1]).recommend(range(1, 250)) for model in given[0]]"
     for one, three in zip(in_new_process(code, work, 1), in_new_process(code, work, 3), strict=True):

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import recutils as ru
-from recutils.models.liking import liking
+from recutils.data.matrices import single_row
+from recutils.models.preferences import preference_matrix
 
 
 def random_ratings(users, items):
@@ -45,8 +46,7 @@ def test_emphasis_balance_and_discount(shape):
     expected = x @ regressions(x, 7 / item_weights, user_weights) * discounts
     scorer = ru.EASE(shrinkage=7, emphasis=2, balance=0.5, discount=0.3).fit(ratings).scorer
     np.testing.assert_allclose(scorer.rows(np.arange(len(x))), expected, atol=1e-5)
-    own = ratings.by_user[[4]]
-    np.testing.assert_allclose(scorer.fold_in(own.indices, own.data), expected[4], atol=1e-5)
+    np.testing.assert_allclose(scorer.fold_in(ratings.by_user), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(500, 450), (450, 500), (400, 384)])
@@ -58,10 +58,14 @@ def test_inverse_over_several_blocks(shape):
     np.testing.assert_allclose(scorer.rows(np.arange(len(x))), x - x @ p / np.diag(p), atol=1e-4)
 
 
-def test_liking_is_the_same_on_any_scale():
-    np.testing.assert_allclose(liking(np.array([1, 3, 5]), (1, 5), 2), [0.04, 0.36, 1], rtol=1e-6)
-    np.testing.assert_allclose(liking(np.array([-10, 0, 12]), (-10, 10), 2), [0.04, 0.36, 1], rtol=1e-6)
-    assert liking(np.array([0.0]), (0, 0), 2) == 1
+def test_preferences_are_the_same_on_any_scale():
+    def preferences(ratings, scale):
+        profile = single_row(np.arange(len(ratings)), np.array(ratings, float), len(ratings))
+        return preference_matrix(profile, scale, emphasis=2).data
+
+    np.testing.assert_allclose(preferences([1, 3, 5], (1, 5)), [0.04, 0.36, 1], rtol=1e-6)
+    np.testing.assert_allclose(preferences([-10, 0, 12], (-10, 10)), [0.04, 0.36, 1], rtol=1e-6)
+    assert preferences([0], (0, 0)) == 1
 
 
 def test_finds_planted_tastes(planted):

@@ -1,13 +1,18 @@
-"""Biases, descent and truncated SVDs against dense or step-by-step versions."""
+"""Biases, SGD and truncated SVDs against dense or step-by-step versions, and the factor models' scorers."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import recutils as ru
+from recutils.data.matrices import single_row
 from recutils.data.simulation import simulate_ratings
-from recutils.models import descent
-from recutils.models.lanes import padded
-from recutils.models.overlap import sparse
+from recutils.kernels.lanes import padded
+from recutils.kernels.sgd import biased_mf_pass, svdpp_epoch
+from recutils.kernels.sparse import sparse
+from recutils.models import sgd
+from recutils.models.lowrank import LowRank
 
 
 def test_baseline_solves_the_ridge_problem(planted):
@@ -25,7 +30,7 @@ def factors(rows, seed):
 
 
 def test_an_epoch_of_blocks_is_plain_gradient_descent(planted):
-    cells, edges = descent._blocks(planted, 2, np.random.default_rng(0))
+    cells, edges = sgd._shuffled_blocks(planted, 2, np.random.default_rng(0))
     assert sorted(zip(cells["user"], cells["item"], strict=True)) == sorted(
         zip(planted.user, planted.item, strict=True)
     )
@@ -38,7 +43,8 @@ def test_an_epoch_of_blocks_is_plain_gradient_descent(planted):
         b_u[u] += 0.02 * (error - 0.1 * b_u[u])
         b_i[i] += 0.02 * (error - 0.1 * b_i[i])
         p[u], q[i] = p[u] + 0.02 * (error * q[i] - 0.1 * p[u]), q[i] + 0.02 * (error * p[u] - 0.1 * q[i])
-    descent._descend(cells, (0, 0), *state, *ru.BiasedMF(learning_rate=0.02, regularisation=0.1)._rates())
+    learning_rate, decay = ru.BiasedMF(learning_rate=0.02, regularisation=0.1)._learning_rate_and_decay()
+    biased_mf_pass(cells, (0, 0), *state, learning_rate, decay)
     for ours, wanted in zip(state, (p, q, b_u, b_i), strict=True):
         np.testing.assert_allclose(ours, wanted, atol=1e-4)
 
@@ -62,13 +68,14 @@ def test_one_update_a_user_equals_korens_update_a_rating(asymmetric, planted):
             own[mine] += 0.01 * (error * np.outer(weights, q[i]) - 0.02 * own[mine])
             y[items] += 0.01 * (error * norm * q[i] - 0.02 * y[items])
             q[i] += 0.01 * (error * whole - 0.02 * q[i])
-    surprises = rows.value / 2 if asymmetric else np.empty(0, np.float32)
-    descent._descend_by_user(np.arange(150), rows, surprises, *state, padded(150, 20), *ru.SVDpp()._rates())
+    residuals = rows.value / 2 if asymmetric else np.empty(0, np.float32)
+    learning_rate, decay = ru.SVDpp()._learning_rate_and_decay()
+    svdpp_epoch(np.arange(150), rows, residuals, *state, padded(150, 20), learning_rate, decay)
     for ours, wanted in zip(state, (own, q, y, b_u, b_i), strict=True):
         np.testing.assert_allclose(ours, wanted, atol=1e-4)
 
 
-def test_descent_follows_the_scale_and_reports_divergence(planted):
+def test_sgd_follows_the_scale_and_reports_divergence(planted):
     frame = planted.to_frame()
     stars = ru.BiasedMF().fit(frame).predict(frame.user, frame.item)
     marks = ru.BiasedMF().fit(frame.assign(rating=25 * frame.rating - 60)).predict(frame.user, frame.item)
@@ -98,11 +105,78 @@ def test_truncated_svds_equal_the_dense_ones(shape):
 def test_puresvd_caps_its_rank_and_folds_in(table):
     ratings = table((0, "x", 2), (0, "y", 2), (1, "x", 2), (1, "y", 2), (2, "z", 1))
     assert ru.PureSVD(5).fit(ratings).scorer.item_vectors.shape == (3, 2)
-    scores = ru.PureSVD(1).fit(ratings).scorer.fold_in(np.array([0]), np.array([4.0]))
-    np.testing.assert_allclose(scores, [2, 2, 0], atol=1e-6)
+    scores = ru.PureSVD(1).fit(ratings).scorer.fold_in(single_row(np.array([0]), np.array([4.0]), 3))
+    np.testing.assert_allclose(scores, [[2, 2, 0]], atol=1e-6)
 
 
 def test_puresvd_on_a_large_matrix_of_low_rank(table):
     ratings = table(*[(u, i, 1 + u % 3) for u in range(600) for i in range(u % 3, 600, 3)])
     scores = ru.PureSVD(10).fit(ratings).scorer.rows(np.arange(600))
     np.testing.assert_allclose(scores, ratings.by_user.toarray(), atol=1e-3)
+
+
+FACTOR_MODELS = [
+    ru.EASE(),
+    ru.IALS(),
+    ru.PureSVD(),
+    ru.FilledSVD(),
+    ru.BiasedMF(),
+    ru.SVDpp(),
+    ru.AsySVD(),
+    ru.BayesianMF(samples=20),
+]
+every_factor_model = pytest.mark.parametrize("model", FACTOR_MODELS, ids=lambda model: model.label)
+
+
+@every_factor_model
+@pytest.mark.parametrize("shape", [(80, 50), (50, 80)], ids=str)  # EASE has a form for each
+def test_a_batch_folds_in_to_the_same_rows_as_each_person_alone(model, shape):
+    ratings = simulate_ratings(*shape, 1000, seed=0)
+    scorer = model.scorer(ratings)
+    people = np.flatnonzero(ratings.user_counts)[:12]
+    batch = scorer.fold_in(ratings.by_user[people])
+    assert batch.shape == (12, len(ratings.items))
+    for row, person in zip(batch, people, strict=True):
+        np.testing.assert_allclose(row, scorer.fold_in(ratings.by_user[[person]])[0], atol=1e-5)
+
+
+@every_factor_model
+def test_a_scorer_is_complete_without_a_fitted_model(model, planted):
+    scorer = model.scorer(planted)
+    users = np.array([3, 0, 7])
+    rows = scorer.rows(users)
+    assert rows.shape == (3, 60)
+    np.testing.assert_allclose(np.hstack([tile for _, tile in scorer.tiles(users, 60)]), rows, atol=1e-5)
+    np.testing.assert_allclose(scorer.pairs(users, np.full(3, 59)), rows[:, 59], atol=1e-5)
+    assert scorer.similar(0).shape == (60,)
+
+
+@dataclass(frozen=True, eq=False)
+class GivenFactors(ru.Model):
+    user_vectors: np.ndarray
+    item_vectors: np.ndarray
+
+    def scorer(self, ratings):
+        return LowRank(self.user_vectors, self.item_vectors)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_lowrank_wraps_any_float_arrays(planted, dtype):
+    rng = np.random.default_rng(0)
+    p = rng.normal(size=(150, 5)).astype(dtype)
+    q = rng.normal(size=(5, 60)).astype(dtype).T
+    expected = p.astype(float) @ q.astype(float).T
+    fitted = GivenFactors(p, q).fit(planted)
+    np.testing.assert_allclose(fitted.score(100, planted.items), expected[0], atol=1e-5)
+    unseen = planted.by_user.toarray()[0] == 0
+    np.testing.assert_allclose(fitted.recommend([100], n=1)["score"], expected[0, unseen].max(), atol=1e-5)
+
+
+def test_lowrank_refuses_arrays_of_the_wrong_shape(planted):
+    with pytest.raises(ValueError, match="same factors"):
+        LowRank(np.ones((150, 5)), np.ones((5, 60)))
+    too_few_items = GivenFactors(np.ones((150, 5)), np.ones((59, 5))).fit(planted)
+    with pytest.raises(ValueError, match="every item"):
+        too_few_items.score(100, "i59")
+    with pytest.raises(ValueError, match="59 items"):
+        too_few_items.recommend([100])

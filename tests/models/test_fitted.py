@@ -3,11 +3,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from pydantic import PositiveInt
+from scipy.sparse import csr_array
 
 import recutils as ru
-from recutils.models.selection import best_of_rows
 
 
 class Silence(ru.Scorer):
@@ -48,16 +47,30 @@ def test_a_ranker_predicts_the_fallback_and_says_so(planted):
     assert frame.prediction[0] == planted.item_means[0]
 
 
-@given(
-    st.lists(st.sampled_from([-np.inf, -1e35, -1, 0, 0.5, 2]), min_size=1, max_size=150), st.integers(1, 12)
+@pytest.mark.parametrize(
+    "rows, message",
+    [
+        (lambda users: np.zeros((len(users), 61)), "by 60 items"),
+        (lambda users: np.zeros((len(users), 59)), "all 60 items"),
+        (lambda users: np.zeros(60), "by 60 items"),
+        (lambda users: csr_array((len(users), 60)), "dense"),
+    ],
 )
-def test_selection_equals_a_full_sort(values, n):
-    scores, precedence = np.array([values], np.float32), np.random.default_rng(0).permutation(len(values))
-    items, best = np.zeros((1, n), np.int32), np.full((1, n), -np.inf, np.float32)
-    for first in range(0, len(values), 70):
-        best_of_rows(scores[:, first : first + 70].copy(), first, precedence, items, best)
-    wanted = [item for item in np.lexsort((precedence, -scores[0]))[:n] if values[item] > -np.inf]
-    assert items[best > -np.inf].tolist() == wanted
+def test_rows_of_the_wrong_shape_are_refused(planted, rows, message):
+    scorer = type("Wrong", (ru.Scorer,), {"rows": staticmethod(rows)})()
+    with pytest.raises(ValueError, match=message):
+        ru.Fitted(NoOpinion(), planted, scorer).recommend()
+
+
+def test_only_annotations_that_state_a_rule_are_checked():
+    @dataclass(frozen=True)
+    class Mine(NoOpinion):
+        hint: int = 1
+        rule: PositiveInt = 1
+
+    assert Mine(hint=2.5).hint == 2.5
+    with pytest.raises(ValueError, match="rule=0 is not allowed"):
+        Mine(rule=0)
 
 
 def test_candidates_and_constraints(planted):

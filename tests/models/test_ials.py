@@ -21,8 +21,7 @@ def test_converges_to_weighted_least_squares(planted, factors, emphasis):
     p, q = scorer.user_vectors, scorer.item_vectors
     np.testing.assert_allclose(p, least_squares(q, x, c, 6), atol=2e-3)
     np.testing.assert_allclose(q, least_squares(p, x.T, c.T, 6), atol=2e-3)
-    own = planted.by_user[[4]]
-    np.testing.assert_allclose(scorer.fold_in(own.indices, own.data), q @ p[4], atol=2e-3)
+    np.testing.assert_allclose(scorer.fold_in(planted.by_user[[4]])[0], q @ p[4], atol=2e-3)
 
 
 def test_finds_planted_tastes(planted):

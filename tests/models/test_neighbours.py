@@ -1,4 +1,4 @@
-"""The overlap kernels against the formulas written out slowly."""
+"""The memory-based models against their formulas written out slowly, and batched fold-in."""
 
 import tracemalloc
 
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import rankdata
 
 import recutils as ru
-from recutils.models.overlap import move_least_to_front
+from recutils.kernels.sort_keys import move_least_to_front
 from recutils.models.similarity import Similarities
 
 KINDS = ["pearson", "spearman", "cosine", "vector", "pearson-profile", "centred-vector", "adjusted"]
@@ -100,6 +100,54 @@ def test_folding_in_a_known_profile_gives_that_users_scores(model, planted):
     np.testing.assert_allclose(folded.score, fitted.recommend(111).score, atol=1e-3)
 
 
+FOLDING_MODELS = [
+    ru.GlobalMean(),
+    ru.UserMean(),
+    ru.ItemMean(),
+    ru.TopPop(),
+    ru.Baseline(),
+    ru.UserKNN(),
+    ru.UserKNN(5, "spearman", "baseline", choose="first"),
+    ru.ItemKNN(),
+    ru.ItemKNN(5, "adjusted", "mean"),
+    ru.NNCosNgbr(),
+    ru.SlopeOne(),
+    ru.PersonalityDiagnosis(),
+    ru.ContentBased(),
+    ru.KnowledgeBased(),
+    ru.KnowledgeBased(require={"genres": "Comedy"}, prefer={"year": 1}),
+]
+
+
+@pytest.mark.parametrize("model", FOLDING_MODELS, ids=lambda model: model.label)
+def test_a_batch_of_people_folds_in_as_each_does_alone(model, planted):
+    train, test = ru.per_user_split(planted, 0.3)
+    scorer = model.scorer(train)
+    profiles = test.by_user[test.user_counts > 0]
+    alone = [scorer.fold_in(profiles[[person]]) for person in range(profiles.shape[0])]
+    np.testing.assert_array_equal(scorer.fold_in(profiles), np.vstack(alone), strict=True)
+    assert alone[0].shape == (1, len(planted.items))
+
+
+@pytest.mark.parametrize("model", [*FOLDING_MODELS, ru.CoClustering()], ids=lambda model: model.label)
+def test_a_new_scorer_gives_rows_that_agree_with_its_pairs(model, planted):
+    scorer = model.scorer(planted)
+    users = np.array([7, 3, 149, 7])
+    items = np.arange(len(planted.items))
+    rows = scorer.rows(users)
+    pairs = scorer.pairs(users.repeat(len(items)), np.tile(items, len(users)))
+    np.testing.assert_allclose(rows, pairs.reshape(len(users), len(items)), atol=1e-4)
+
+
+def test_a_simulated_requirement_is_the_commonest_tag_of_the_best_rated_items(table):
+    ratings = table(("a", 0, 5), ("a", 1, 5), ("a", 2, 1), ("b", 0, 1), ("b", 2, 5), ("b", 3, 4))
+    ratings = ratings.with_items(pd.DataFrame({"genre": ["x", "x", "y", "y"]}))
+    scorer = ru.KnowledgeBased(examples=2).scorer(ratings)
+    broken = scorer.items_breaking_requirement(np.array([0, 1, -1]))
+    assert broken.tolist() == [[False, False, True, True], [True, True, False, False], [False] * 4]
+    assert scorer.breaks_requirement(np.array([0, 1]), np.array([3, 3])).tolist() == [True, False]
+
+
 def test_reasons_add_up_to_the_score(planted):
     for model in (ru.UserKNN(5), ru.ItemKNN(5, centre="mean"), ru.NNCosNgbr(9)):
         fitted = model.fit(planted)
@@ -124,8 +172,9 @@ def test_reasons_add_up_to_the_score(planted):
 @pytest.mark.filterwarnings("error")
 def test_known_similarities(a, b, kind, wanted, table):
     ratings = table(*[(user, *pair) for user, own in enumerate([a, b]) for pair in own.items()])
-    among = Similarities(ratings, "user", kind)
-    assert among.row(among.rows[[0]], 0)[1] == pytest.approx(wanted, abs=5e-5 if wanted else 0)
+    similarities = Similarities(ratings, "user", kind)
+    to_first_user = similarities.to_every_row(similarities.rows[[0]], 0)
+    assert to_first_user[1] == pytest.approx(wanted, abs=5e-5 if wanted else 0)
 
 
 def test_neighbours_are_chosen_among_raters_unless_asked(table):
@@ -168,8 +217,8 @@ def test_quickselect(values, k):
 
 def test_slope_one_equals_the_formula():
     matrix = random_matrix(2)
-    gaps = np.nanmean(matrix[:, :, None] - matrix[:, None, :], axis=0)
-    wanted = [np.nanmean(row) + gaps[:, ~np.isnan(row)].mean(axis=1) for row in matrix]
+    deviations = np.nanmean(matrix[:, :, None] - matrix[:, None, :], axis=0)
+    wanted = [np.nanmean(row) + deviations[:, ~np.isnan(row)].mean(axis=1) for row in matrix]
     fitted = ru.SlopeOne().fit(as_ratings(matrix))
     np.testing.assert_allclose(all_scores(fitted), wanted, atol=1e-5)
     np.testing.assert_allclose(fitted.scorer.rows(np.arange(14)), wanted, atol=1e-5)
@@ -179,7 +228,7 @@ def test_personality_diagnosis_equals_the_formula():
     levels = [1, 2, 3, 4, 5]
     matrix = random_matrix(3, levels)
 
-    def chance(x, y):
+    def probability(x, y):
         curve = {level: np.exp(-((level - y) ** 2) / (2 * 1.2**2)) for level in levels}
         return 1 / 5 if np.isnan(y) else curve[x] / sum(curve.values())
 
@@ -187,10 +236,11 @@ def test_personality_diagnosis_equals_the_formula():
     for u, own in enumerate(matrix):
         others = np.delete(matrix, u, axis=0)
         same = [
-            np.prod([chance(x, y) for x, y in zip(own, other, strict=True) if x == x]) for other in others
+            np.prod([probability(x, y) for x, y in zip(own, other, strict=True) if x == x])
+            for other in others
         ]
         for i in np.flatnonzero(np.isnan(own)):
             posterior = [
-                sum(p * chance(x, y) for p, y in zip(same, others[:, i], strict=True)) for x in levels
+                sum(p * probability(x, y) for p, y in zip(same, others[:, i], strict=True)) for x in levels
             ]
             assert scores[u, i] == levels[np.argmax(posterior)]

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import recutils as ru
-from recutils.evaluation.approaches import FILTERED, Contest, three_approaches
-from recutils.evaluation.topn import short_head
+from recutils.studies.approaches import FILTERED, FittedApproaches, three_approaches
+from recutils.studies.top_n import short_head
 
 USERS, ITEMS, K = 120, 96, 3
 GENRE = np.arange(ITEMS) % 8
@@ -37,13 +37,13 @@ def trained_on():
 
 
 @pytest.fixture(scope="module")
-def contest(split, fixed, trained_on):
-    return Contest({name: fixed(scores, trained_on) for name, scores in RIVALS.items()}, split, K)
+def approaches(split, fixed, trained_on):
+    return FittedApproaches({name: fixed(scores, trained_on) for name, scores in RIVALS.items()}, split, K)
 
 
 @pytest.fixture(scope="module")
-def conditions(contest, ratings):
-    return contest.conditions(ratings).map(float)
+def conditions(approaches, ratings):
+    return approaches.conditions(ratings).map(float)
 
 
 def pairs(ratings):
@@ -60,9 +60,9 @@ def meets_requirement(train):
     return scores.reshape(USERS, ITEMS) >= 0
 
 
-def lists(train, users, shelf=True):
-    """Each approach's best K unseen items on the shelf, for each user."""
-    offered = np.full((USERS, ITEMS), True) & shelf
+def lists(train, users, on_offer=True):
+    """Each approach's best K unseen items of those on offer, for each user."""
+    offered = np.full((USERS, ITEMS), True) & on_offer
     offered[train.user, train.item] = False
     ways = {name: (scores, offered) for name, scores in RIVALS.items()}
     ways[FILTERED] = SCORES, offered & meets_requirement(train)
@@ -72,11 +72,11 @@ def lists(train, users, shelf=True):
     }
 
 
-def precision(train, relevant, shelf=True):
+def precision(train, relevant, on_offer=True):
     """Each approach's mean share of hits, over the users with a relevant pair."""
     shares = {
         name: np.mean([sum((u, i) in relevant for i in items) / K for u, items in of_users.items()])
-        for name, of_users in lists(train, {u for u, _ in relevant}, shelf).items()
+        for name, of_users in lists(train, {u for u, _ in relevant}, on_offer).items()
     }
     return pytest.approx(shares)
 
@@ -86,8 +86,8 @@ def test_the_conditions_come_in_the_order_that_the_claims_expect(conditions):
     assert conditions.index.tolist() == names
 
 
-def test_the_filtered_rival_is_the_collaborative_model_held_to_each_users_requirement(contest, split):
-    measured = {name: estimate.value for name, estimate in contest.precision().items()}
+def test_the_filtered_rival_is_the_collaborative_model_held_to_each_users_requirement(approaches, split):
+    measured = {name: estimate.value for name, estimate in approaches.precision().items()}
     assert measured == precision(split.train, liked(split.test))
 
 
@@ -114,9 +114,9 @@ def test_cold_start_items_lose_every_rating_and_alone_are_offered(conditions, ra
 
 def test_a_quarter_of_the_users_and_a_tenth_of_the_items_start_cold(ratings, split, fixed):
     trained_on = []
-    contest = Contest({"collaborative": fixed(SCORES, trained_on)}, split, K)
+    approaches = FittedApproaches({"collaborative": fixed(SCORES, trained_on)}, split, K)
     for seed in range(8):
-        contest.conditions(ratings, seed=seed)
+        approaches.conditions(ratings, seed=seed)
     assert sum(sum(one.user_counts == 3) for one in trained_on) / (8 * USERS) == pytest.approx(0.25, abs=0.04)
     assert sum(sum(one.item_counts == 0) for one in trained_on) / (8 * ITEMS) == pytest.approx(0.1, abs=0.03)
 
@@ -132,8 +132,8 @@ def test_explicit_constraints_count_only_liked_items_that_meet_the_requirement(c
     assert conditions.loc["explicit constraints"].to_dict() == precision(split.train, wanted)
 
 
-def test_reasons_equal_a_count_over_the_lists(contest, split):
-    reasons = contest.reasons().map(float)
+def test_reasons_equal_a_count_over_the_lists(approaches, split):
+    reasons = approaches.reasons().map(float)
     head, meets = short_head(split.train), meets_requirement(split.train)
     for name, of_users in lists(split.train, {u for u, _ in liked(split.test)}).items():
         listed = [(u, i) for u, items in of_users.items() for i in items]
@@ -150,10 +150,23 @@ def test_reasons_equal_a_count_over_the_lists(contest, split):
 
 
 def test_conditions_and_reasons_on_planted_genres(planted):
-    contest = Contest(three_approaches(ru.BiasedMF()), ru.per_user_split(planted, 0.2), 2)
-    cold_items = contest.conditions(planted).loc["cold-start item"]
+    approaches = FittedApproaches(three_approaches(ru.BiasedMF()), ru.per_user_split(planted, 0.2), 2)
+    cold_items = approaches.conditions(planted).loc["cold-start item"]
     assert (cold_items["content-based"] - cold_items["collaborative"]).low > 0
-    reasons = contest.reasons().map(float)
+    reasons = approaches.reasons().map(float)
     assert reasons.loc[["knowledge-based", FILTERED], "constraint violations"].tolist() == [0, 0]
     assert reasons.loc["TopPop", "constraint violations"] > 0.5
     assert reasons.loc["TopPop", "diversity"] > reasons.loc["content-based", "diversity"]
+
+
+def test_the_evaluator_runs_the_three_comparisons(planted):
+    evaluator = ru.Evaluator(planted)
+    methods = evaluator.compare_cf_methods()
+    assert list(methods) == ["RMSE", "MAE", "precision", "recall", "F1", "coverage"]
+    assert methods.loc["SVD", "precision"] > 2 * methods.loc["TopPop", "precision"]
+    assert evaluator.compare_approaches().index.tolist()[:3] == [
+        "collaborative",
+        "content-based",
+        "knowledge-based",
+    ]
+    assert evaluator.analyze_conditions().notna().all(axis=None)

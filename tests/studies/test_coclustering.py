@@ -6,11 +6,11 @@ import pytest
 
 import recutils as ru
 from recutils.data.splits import hold_out
-from recutils.evaluation import clusters
+from recutils.studies import coclustering
 
 
 @pytest.fixture(scope="module")
-def shelves(table, fixed):
+def titled(table, fixed):
     """Titles with known clusters and numbers of ratings. Four ratings are too few to count."""
     items = pd.DataFrame(
         [
@@ -41,19 +41,19 @@ def test_a_case_is_empty_if_its_user_or_its_item_has_no_rating_in_the_others_clu
     halves = np.array([0, 0, 1, 1])
     model = fixed(np.full((4, 4), 3), user_clusters=halves, item_clusters=halves)
     split = hold_out(table(*train, *test), np.arange(11) >= len(train))
-    row = clusters.clustering_errors({"halves": model}, split).map(float).loc["halves"]
+    row = coclustering.clustering_errors({"halves": model}, split).map(float).loc["halves"]
     assert row[["empty", "MAE", "RMSE"]].tolist() == pytest.approx([3 / 5, 2 / 5, np.sqrt(4 / 5)])
 
 
 @pytest.mark.parametrize(
     "pattern, wanted", [("^Saga", "one cluster"), ("^Mob", "split"), ("Saga II", None), ("Western", None)]
 )
-def test_togetherness_needs_three_titles_that_five_users_rated(shelves, pattern, wanted):
-    assert clusters.togetherness(shelves, pattern) == wanted
+def test_togetherness_needs_three_titles_that_five_users_rated(titled, pattern, wanted):
+    assert coclustering.togetherness(titled, pattern) == wanted
 
 
-def test_cluster_titles_are_the_most_rated_of_the_most_rated_clusters(shelves):
-    assert clusters.cluster_titles(shelves, clusters=2, titles=2).to_dict("index") == {
+def test_cluster_titles_are_the_most_rated_of_the_most_rated_clusters(titled):
+    assert coclustering.cluster_titles(titled, clusters=2, titles=2).to_dict("index") == {
         1: {"ratings": 21, "titles": "Mob I; Mob II"},
         2: {"ratings": 18, "titles": "Saga II; Saga III"},
     }
@@ -61,9 +61,11 @@ def test_cluster_titles_are_the_most_rated_of_the_most_rated_clusters(shelves):
 
 def test_empty_cells_grow_with_the_grid_and_pictures_hide_individuals(planted, table):
     models = {grid: ru.CoClustering(6, (grid, grid)) for grid in (1, 20)}
-    empty = clusters.clustering_errors(models, ru.random_split(planted))["empty"].map(float)
+    empty = coclustering.clustering_errors(models, ru.random_split(planted))["empty"].map(float)
     assert empty[1] == 0 and empty[20] > 0.1
     four_users = table(*[(user, item, 1 + item % 5) for user in range(4) for item in range(100)])
-    assert np.isnan(clusters.reordered_matrix(ru.CoClustering().fit(four_users))).all()
-    assert clusters.togetherness(ru.CoClustering(restarts=8).fit(planted), r"Film [369]$") == "one cluster"
-    assert clusters.togetherness(ru.CoClustering(restarts=8).fit(planted), r"Film [123]$") == "split"
+    assert np.isnan(coclustering.reordered_matrix(ru.CoClustering().fit(four_users))).all()
+    assert (
+        coclustering.togetherness(ru.CoClustering(restarts=8).fit(planted), r"Film [369]$") == "one cluster"
+    )
+    assert coclustering.togetherness(ru.CoClustering(restarts=8).fit(planted), r"Film [123]$") == "split"

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import recutils as ru
-from recutils.evaluation.evolution import audit_ga, published_ga, sample_noise
-from recutils.evaluation.samples import Sample, sample_summary
 from recutils.genetic import evolve, fittest, random_search
+from recutils.studies.ga_fitness import Sample, sample_summary
+from recutils.studies.ga_tuning import audit_ga, published_ga, sample_noise
 
 GENES = {"sigT": (0, 50), "P": [0, 1], "N": (1, 100), "corrT": (0.0, 0.35)}
 # With so few neighbours some cases have none, so fitness and MAE differ.
@@ -41,7 +41,7 @@ def mean_fitness(samples, genome):
 
 def test_a_sample_withholds_a_tenth_from_a_tenth_of_the_eligible_users(users_with):
     ratings = users_with([40, 59, 60, 75] * 50 + [39] * 100)
-    sample = Sample(ratings, 0, fewest=40)
+    sample = Sample(ratings, 0, min_ratings=40)
     assert len(sample.users) == 20
     quotas = {(ratings.user_counts[u], sample.test.user_counts[u]) for u in sample.users}
     assert quotas == {(40, 4), (59, 5), (60, 6), (75, 7)}
@@ -49,13 +49,13 @@ def test_a_sample_withholds_a_tenth_from_a_tenth_of_the_eligible_users(users_wit
 
 
 def test_a_sample_needs_ten_users_and_withholds_at_least_one_rating_of_each(users_with):
-    assert Sample(users_with([9] * 10), 0, fewest=9).test.user_counts.tolist() == [1] * 10
+    assert Sample(users_with([9] * 10), 0, min_ratings=9).test.user_counts.tolist() == [1] * 10
     with pytest.raises(ru.NotApplicable, match="Fewer than 10 users"):
-        Sample(users_with([9] * 9 + [8]), 0, fewest=9)
+        Sample(users_with([9] * 9 + [8]), 0, min_ratings=9)
 
 
-def test_a_sample_stops_at_the_users_whose_overlaps_fit(users_with, monkeypatch):
-    monkeypatch.setattr(inspect.getmodule(Sample), "MOST_OVERLAPS", 7 * 50)
+def test_a_sample_stops_at_the_users_whose_pairs_fit(users_with, monkeypatch):
+    monkeypatch.setattr(inspect.getmodule(Sample), "MOST_PAIRS", 7 * 50)
     assert len(Sample(users_with([20] * 50), 0).users) == 7
 
 
@@ -103,7 +103,7 @@ def test_rows_mark_what_is_liked_what_is_offered_and_each_users_best_prediction(
     sample = Sample(even.with_values(even.value.round()), 0)
     predictions = [3.9, 4.5, 4.0] + [np.nan, 2.0, 1.0] + [np.nan] * 24  # three cases a user
     monkeypatch.setattr(sample, "predict", lambda _: np.array(predictions))
-    rows = sample.rows(GENOME)
+    rows = sample.cases(GENOME)
     assert np.flatnonzero(rows["first"]).tolist() == [1, 4]
     assert np.flatnonzero(rows["offered"]).tolist() == [1, 2]
     assert rows["liked"].tolist() == [rating in (4, 5) for rating in sample.test.value]
@@ -158,7 +158,7 @@ def test_the_ga_is_scored_as_it_saw_its_best_five_and_again_on_final_samples(eve
     for one in history.to_dict("records"):
         assert one["fitness"] == pytest.approx(Sample(even, (7, 0, one["generation"])).fitness(one))
     final = [Sample(even, (7, 1, run), final=True) for run in range(3)]
-    fresh = values(sample_summary(pd.concat(sample.rows(experiment.genome) for sample in final)))
+    fresh = values(sample_summary(pd.concat(sample.cases(experiment.genome) for sample in final)))
     assert values(experiment.scores) == pytest.approx(
         {
             "GA MAE": np.mean(sorted(history["fitness"])[:5]),
@@ -188,18 +188,18 @@ def test_the_audits_rows_equal_the_three_searches_run_one_by_one(even):
         ("random search, fixed samples", random_search, lambda _: slice(5)),
     ]:
         wanted = np.mean([search(how, samples_of, seed) for seed in (3, 4)], axis=0)
-        assert audit.loc[name, ["MAE as seen", "MAE on fresh samples", "luck"]].tolist() == pytest.approx(
+        assert audit.loc[name, ["MAE as seen", "MAE on fresh samples", "optimism"]].tolist() == pytest.approx(
             wanted
         )
 
 
-def test_on_pure_noise_the_gas_gain_is_luck(planted):
+def test_on_pure_noise_the_gas_gain_is_optimism(planted):
     noise = planted.with_values(np.random.default_rng(0).uniform(1, 5, len(planted)))
     genes = {"sigT": (0, 50), "P": [0, 1], "N": (1, 100), "corrT": (0.0, 0.35)}
     scores = published_ga(noise, genes, 10, 20, 10).scores
     assert scores["GA MAE"].value < scores["fresh GA MAE"].value - 0.05
-    luck = audit_ga(noise, genes, 6, 10, 10, range(4))["luck"].map(float)
-    assert luck.iloc[0] > luck.iloc[1] + 0.05
+    optimism = audit_ga(noise, genes, 6, 10, 10, range(4))["optimism"].map(float)
+    assert optimism.iloc[0] > optimism.iloc[1] + 0.05
 
 
 def test_sample_noise_scores_one_genome_on_samples_from_either_half_in_turn(even):

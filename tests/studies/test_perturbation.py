@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import recutils as ru
-from recutils.evaluation.noise import recovery_under_noise, utility_under_noise
+from recutils.studies.perturbation import recovery_under_noise, utility_under_noise
 
 
 def rmse(errors):

@@ -1,15 +1,18 @@
 """Study 3: top-rated probe items ranked among unrated ones."""
 
+import itertools
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import hypergeom
 
 import recutils as ru
 from recutils.data.splits import hold_out
-from recutils.evaluation.topn import probe_rows, short_head, topn_scores
+from recutils.studies.top_n import expected_hits, probe_cases, short_head, topn_scores
 
-# The place of each top-rated probe item below, and how many items its user never rated.
-PLACES, POOLS = np.array([1, 5, 10, 11, 39]), np.array([38, 38, 38, 37, 38])
+# The rank of each top-rated probe item below, and how many items its user never rated.
+RANKS, POOLS = np.array([1, 5, 10, 11, 39]), np.array([38, 38, 38, 37, 38])
 PARTS = [("all items", slice(None)), ("long tail", slice(1, None))]
 
 
@@ -27,31 +30,31 @@ def scores(table, fixed):
 
 @pytest.mark.parametrize("part, cases", PARTS)
 def test_each_measure_equals_a_count_by_hand(scores, part, cases):
-    places, measured = PLACES[cases], scores(1000)[part]
+    ranks, measured = RANKS[cases], scores(1000)[part]
     assert measured.drop("RMSE", errors="ignore").to_dict() == pytest.approx(
         {
-            **{f"recall@{n}": np.mean(places <= n) for n in range(1, 21)},
-            "expected recall@10": np.mean(places <= 10),
-            "full recall@10": np.mean(places <= 10),
-            "full nDCG@10": np.mean((places <= 10) / np.log2(places + 1)),
-            "fallback": 1 / len(places),
+            **{f"recall@{n}": np.mean(ranks <= n) for n in range(1, 21)},
+            "expected recall@10": np.mean(ranks <= 10),
+            "full recall@10": np.mean(ranks <= 10),
+            "full nDCG@10": np.mean((ranks <= 10) / np.log2(ranks + 1)),
+            "fallback": 1 / len(ranks),
         }
     )
 
 
 @pytest.mark.parametrize("part, cases", PARTS)
 def test_fewer_candidates_raise_sampled_and_expected_recall_but_not_full_recall(scores, part, cases):
-    places, measured = PLACES[cases], scores(15)[part]
+    ranks, measured = RANKS[cases], scores(15)[part]
     assert measured["recall@16"] == 1
-    assert measured["recall@15"] == pytest.approx(np.mean(places < 39))
-    chances = hypergeom.cdf(9, POOLS[cases], places - 1, 15)
+    assert measured["recall@15"] == pytest.approx(np.mean(ranks < 39))
+    chances = hypergeom.cdf(9, POOLS[cases], ranks - 1, 15)
     assert measured["expected recall@10"] == pytest.approx(chances.mean())
-    assert measured["full recall@10"] == pytest.approx(np.mean(places <= 10))
+    assert measured["full recall@10"] == pytest.approx(np.mean(ranks <= 10))
 
 
 def test_expected_recall_follows_the_number_of_candidates(scores):
     assert scores(35)["all items", "expected recall@10"] == pytest.approx(
-        hypergeom.cdf(9, POOLS, PLACES - 1, 35).mean()
+        hypergeom.cdf(9, POOLS, RANKS - 1, 35).mean()
     )
 
 
@@ -72,28 +75,31 @@ def test_the_short_head_ends_with_the_item_that_reaches_the_share(table, options
     assert np.flatnonzero(short_head(ratings, **options)).tolist() == list(range(size))
 
 
-def test_probe_places_equal_a_count_by_hand(planted, dense):
+def test_probe_ranks_are_positions_in_the_users_list_without_the_other_probe_items(planted):
     train, probe = ru.random_split(planted, 0.1)
-    fitted, unrated = ru.TopPop().fit(train), np.isnan(dense(planted))
-    cases = probe_rows(fitted, probe, candidates=12)["cases"]
-    top = probe.subset(probe.value == 5)
-    for case, (u, i) in zip(cases.itertuples(), sorted(zip(top.user, top.item, strict=True)), strict=True):
-        pool, own = train.item_counts[unrated[u]], train.item_counts[i]
-        assert (case.user, case.above, case.ties, case.pool) == (
-            u,
-            sum(pool > own),
-            sum(pool == own),
-            len(pool),
-        )
-        assert case.sampled_above <= min(case.above, 12)
-    everything = probe_rows(fitted, probe, candidates=1000)["cases"]
-    assert everything.sampled_above.equals(everything.above)
+    fitted = ru.TopPop().fit(train)  # with many ties
+    lists, cases = fitted.recommend(n=60), probe_cases(fitted, probe, candidates=12)
+    assert len(cases) == np.sum(probe.value == 5)
+    for case in cases.itertuples():
+        listed = planted.items.get_indexer(lists.item[lists.user == planted.users[case.user]])
+        pool = [item for item in listed if item == case.item or not probe.by_user[case.user, item]]
+        assert (case.rank, case.pool) == (pool.index(case.item) + 1, len(pool) - 1)
+        assert case.sampled_rank <= min(case.rank, 13)
+    everything = probe_cases(fitted, probe, candidates=1000)
+    assert everything["sampled_rank"].equals(everything["rank"])
 
 
 def test_sampled_recall_is_near_its_expectation_and_chance_for_ties(planted):
     models = {"flat": ru.GlobalMean(), "popular": ru.TopPop()}
     table = topn_scores(models, ru.k_folds(planted), candidates=19)["all items"].map(float)
-    assert table.loc["flat", "recall@10"] == pytest.approx(10 / 20)
+    assert table.loc["flat", "recall@10"] == pytest.approx(10 / 20, abs=0.05)
     assert table.loc["popular", "recall@10"] == pytest.approx(
         table.loc["popular", "expected recall@10"], abs=0.02
     )
+
+
+def test_expected_recall_is_the_mean_over_every_possible_sample():
+    ahead = [True] * 3 + [False] * 5
+    hits = [sum(sample) < 2 for sample in itertools.combinations(ahead, 4)]
+    cases = pd.DataFrame({"rank": [4, 1, np.inf], "pool": [8, 0, 8]})
+    assert expected_hits(cases, candidates=4, n=2).tolist() == pytest.approx([np.mean(hits), 1, 0])

@@ -1,0 +1,131 @@
+"""What a model did on a test set: the input of every metric."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recutils.data.ratings import Ratings
+from recutils.data.splits import sample_users
+from recutils.errors import NotApplicable
+from recutils.models.coded import Excluded
+from recutils.models.fallback import NO_OPINION
+from recutils.models.fitted import Fitted
+from recutils.models.ranking import Ranking, Targets
+
+
+class NotMeasurable(NotApplicable):
+    """A metric asks for what this outcome cannot have, such as a ranker's predicted ratings."""
+
+
+class Outcome:
+    """One model's predictions and lists on one test set. A `Metric` gets this.
+
+    Each of its frames is indexed by user and is computed only if a metric asks for it. Users and items
+    are codes, so `outcome.train.item_counts[outcome.lists["item"]]` is each listed item's popularity.
+
+    Attributes:
+        test: The held-out ratings.
+        k: The length of the lists.
+    """
+
+    def __init__(self, test: Ratings, k: int | None) -> None:
+        if k is not None and k < 1:
+            raise ValueError(f"k must be at least 1, not {k}.")
+        self.test = test
+        self.k = k
+
+    @property
+    def train(self) -> Ratings:
+        """The ratings that the model learned from. Predictions given to an `Evaluator` have none."""
+        raise NotMeasurable("This metric needs the training set, which predictions alone do not give.")
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each test rating, with the columns item, rating, prediction and fallback."""
+        raise NotImplementedError
+
+    @cached_property
+    def relevant(self) -> pd.DataFrame:
+        """A row for each relevant test item, with the columns item and rank.
+
+        The rank counts from 1 among all of the user's unseen items, so the item is in the list when
+        `rank <= k`. It is inf for an item that the model cannot list.
+        """
+        _, ranking = self._ranked
+        return self._relevant_pairs.assign(rank=ranking.ranks)
+
+    @cached_property
+    def lists(self) -> pd.DataFrame:
+        """A row for each item in a user's top k, with the columns item, rank and fallback."""
+        users, ranking = self._ranked
+        listed = ranking.scores > -np.inf
+        rows, positions = np.nonzero(listed)
+        return by_user(
+            users[rows],
+            item=ranking.items[listed],
+            rank=positions + 1,
+            fallback=ranking.scores[listed] <= NO_OPINION,
+        )
+
+    @cached_property
+    def _relevant_pairs(self) -> pd.DataFrame:
+        relevant = self._relevant_ratings()
+        return by_user(relevant.user, item=relevant.item).sort_index(kind="stable")
+
+    @cached_property
+    def _ranked(self) -> tuple[np.ndarray, Ranking]:
+        if self.k is None:
+            raise NotMeasurable("A metric of lists needs their length, k.")
+        pairs = self._relevant_pairs
+        users = self._users_with_lists()
+        targets = Targets(np.searchsorted(users, pairs.index), pairs["item"].to_numpy())
+        return users, self._rank(users, self.k, targets)
+
+    def _users_with_lists(self) -> np.ndarray:
+        return np.unique(self._relevant_pairs.index)
+
+    def _relevant_ratings(self) -> Ratings:
+        raise NotImplementedError
+
+    def _rank(self, users: np.ndarray, k: int, targets: Targets) -> Ranking:
+        raise NotImplementedError
+
+
+class ModelOutcome(Outcome):
+    """The outcome of a fitted model. Its lists leave out the `excluded` items."""
+
+    def __init__(self, fitted: Fitted, test: Ratings, k: int | None, excluded: Excluded = None) -> None:
+        super().__init__(test, k)
+        self.fitted = fitted
+        self._excluded = excluded
+
+    @property
+    def train(self) -> Ratings:
+        return self.fitted.train
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        if not self.fitted.model.predicts_ratings:
+            raise NotMeasurable("It ranks items, and predicts no ratings.")
+        test = self.test
+        prediction, fallback = self.fitted.coded.predict(test.user, test.item)
+        return by_user(test.user, item=test.item, rating=test.value, prediction=prediction, fallback=fallback)
+
+    def _relevant_ratings(self) -> Ratings:
+        return relevant_ratings(self.train, self.test)
+
+    def _rank(self, users: np.ndarray, k: int, targets: Targets) -> Ranking:
+        return self.fitted.coded.rank(users, k, self._excluded, targets)
+
+
+def relevant_ratings(train: Ratings, test: Ratings) -> Ratings:
+    """The test ratings that count as liked. On large data, those of a fixed sample of users."""
+    liked = test.subset(test.value >= train.liked)
+    cost_of_a_user = max(len(train.items), len(train) / 50)  # a row of scores, or a search for neighbours
+    return sample_users(liked, int(np.clip(2e8 / cost_of_a_user, 500, 10_000)))
+
+
+def by_user(users: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
+    """These columns as a frame that is indexed by user."""
+    return pd.DataFrame(columns, pd.Index(users, name="user"))

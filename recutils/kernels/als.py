@@ -1,0 +1,145 @@
+"""One half of an epoch of implicit alternating least squares, by conjugate gradients."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recutils.kernels.lanes import LANES, add, dot, fma, load, padded, splat, store, total
+from recutils.threads import in_blocks, kernel
+
+_STEPS = 3  # of conjugate gradients, for each vector in each epoch
+_DIRECTION, _PRODUCT, _RESIDUAL = range(3)  # the rows of the scratch array `work`
+
+
+def update_vectors(
+    vectors: np.ndarray, fixed: np.ndarray, preferences: csr_array, confidence: float, shrinkage: float
+) -> None:
+    """Move each row of `vectors` toward its weighted least-squares solution, in place.
+
+    Row p solves A p = b. With Q = `fixed`, and sums over the row's stored preferences x and their rows q:
+
+        A = Q'Q + shrinkage I + confidence sum q q'
+        b = (1 + confidence) sum x q
+
+    Both arrays of vectors must come from `padded`.
+    """
+    width = vectors.shape[1]
+
+    def partial_gram(start: int, stop: int) -> np.ndarray:
+        return fixed[start:stop].T @ fixed[start:stop]
+
+    gram = padded(width, width)
+    gram += sum(in_blocks(partial_gram, len(fixed), 2**11))
+    gram[np.diag_indices(width)] += shrinkage
+
+    def solve(start: int, stop: int) -> None:
+        _conjugate_gradients(
+            vectors[start:stop],
+            fixed,
+            gram,
+            preferences.indptr[start : stop + 1],
+            preferences.indices,
+            preferences.data,
+            np.float32(confidence),
+            padded(3, width),
+        )
+
+    in_blocks(solve, len(vectors), max(256, len(vectors) // 12 + 1))
+
+
+@kernel
+def _conjugate_gradients(
+    vectors: np.ndarray,
+    fixed: np.ndarray,
+    gram: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    preferences: np.ndarray,
+    confidence: float,
+    work: np.ndarray,
+) -> None:
+    """Take a few steps on A p = b for each row p of `vectors`, starting from its present value."""
+    # As plain integers, so that Numba does not compile `dot` and `add` again for each constant.
+    direction = np.intp(_DIRECTION)
+    product = np.intp(_PRODUCT)
+    residual = np.intp(_RESIDUAL)
+    lanes = vectors.shape[1] // LANES
+    for row in range(len(vectors)):
+        first = starts[row]
+        last = starts[row + 1]
+        for lane in range(lanes):
+            store(work, direction, lane * LANES, load(vectors, row, lane * LANES))
+            store(work, residual, lane * LANES, splat(0))
+        squared_residual = np.float32(0)
+        for step in range(_STEPS + 1):  # step 0 only finds the residual b - A p, and the first direction
+            target_weight = np.float32(0 if step else 1 + confidence)
+            _multiply(work, gram, fixed, columns, preferences, first, last, confidence, target_weight)
+            length = squared_residual / dot(work, direction, work, product) if step else np.float32(1)
+            if step:
+                add(vectors, row, length, work, direction)
+            add(work, residual, -length, work, product)
+            previous = squared_residual
+            squared_residual = dot(work, residual, work, residual)
+            if squared_residual < 1e-20:
+                break
+            beta = splat(squared_residual / previous if step else 0)
+            for lane in range(lanes):
+                at = lane * LANES
+                store(work, direction, at, fma(beta, load(work, direction, at), load(work, residual, at)))
+
+
+@kernel
+def _multiply(
+    work: np.ndarray,
+    gram: np.ndarray,
+    fixed: np.ndarray,
+    columns: np.ndarray,
+    preferences: np.ndarray,
+    start: int,
+    stop: int,
+    confidence: float,
+    target_weight: float,
+) -> None:
+    """With v the direction in `work`, set its product to A v - target_weight sum x q.
+
+    Four terms are taken at a time, in a, b, c and d, so that no addition waits for the one before.
+    """
+    lanes = work.shape[1] // LANES
+
+    # The product starts as gram v.
+    for lane in range(lanes):
+        at = lane * LANES
+        a = b = c = d = splat(0)
+        for group in range(len(gram) // 4):
+            k = 4 * group
+            a = fma(splat(work[_DIRECTION, k]), load(gram, k, at), a)
+            b = fma(splat(work[_DIRECTION, k + 1]), load(gram, k + 1, at), b)
+            c = fma(splat(work[_DIRECTION, k + 2]), load(gram, k + 2, at), c)
+            d = fma(splat(work[_DIRECTION, k + 3]), load(gram, k + 3, at), d)
+        store(work, _PRODUCT, at, fma(splat(1), fma(splat(1), a, b), fma(splat(1), c, d)))
+
+    # Each rating adds (confidence q.v - target_weight x) q.
+    for group in range((stop - start) // 4):
+        n = start + 4 * group
+        i, j, k, m = columns[n], columns[n + 1], columns[n + 2], columns[n + 3]
+        a = b = c = d = splat(0)
+        for lane in range(lanes):
+            at = lane * LANES
+            v = load(work, _DIRECTION, at)
+            a = fma(v, load(fixed, i, at), a)
+            b = fma(v, load(fixed, j, at), b)
+            c = fma(v, load(fixed, k, at), c)
+            d = fma(v, load(fixed, m, at), d)
+        a = splat(confidence * total(a) - target_weight * preferences[n])
+        b = splat(confidence * total(b) - target_weight * preferences[n + 1])
+        c = splat(confidence * total(c) - target_weight * preferences[n + 2])
+        d = splat(confidence * total(d) - target_weight * preferences[n + 3])
+        for lane in range(lanes):
+            at = lane * LANES
+            terms = fma(a, load(fixed, i, at), fma(b, load(fixed, j, at), splat(0)))
+            terms = fma(c, load(fixed, k, at), fma(d, load(fixed, m, at), terms))
+            store(work, _PRODUCT, at, fma(splat(1), terms, load(work, _PRODUCT, at)))
+
+    # Up to three ratings are left over.
+    for n in range(stop - (stop - start) % 4, stop):
+        weight = confidence * dot(work, _DIRECTION, fixed, columns[n]) - target_weight * preferences[n]
+        add(work, _PRODUCT, weight, fixed, columns[n])

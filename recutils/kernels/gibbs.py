@@ -1,0 +1,205 @@
+"""The Gibbs sampler's loops over ratings.
+
+An `inverse_sd` is the square root of a precision. That of a rating is its user's times its item's.
+"""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from recutils.kernels.lanes import LANES, add, dot, fma, load, splat, store
+from recutils.threads import kernel
+
+CHUNK = 128  # ratings gathered at a time, so that they stay in the first cache
+_FEW_RATINGS = 12  # up to this many, a system with one equation a rating is the quicker to solve
+
+# The normal distribution function and its inverse, as tables. The inverse is tabulated against the
+# fourth root of the probability, which straightens its tail.
+_TABLE_STEPS = 2048
+_MAX_Z = 6.0
+_CDF = ndtr(np.linspace(-_MAX_Z, _MAX_Z, _TABLE_STEPS + 1))
+_QUANTILE = ndtri((np.linspace(0, 1, _TABLE_STEPS + 1) ** 4).clip(1e-12, 1 - 1e-12))
+
+
+@kernel
+def _interpolate(table: np.ndarray, fraction: float) -> float:
+    """The table's value at this fraction of its length."""
+    position = min(max(fraction, 0.0), 1 - 1e-9) * _TABLE_STEPS
+    below = np.uintp(np.int32(position))
+    above = below + np.uintp(1)
+    return table[below] + (position - np.int32(position)) * (table[above] - table[below])
+
+
+@kernel
+def _normal_cdf(z: float) -> float:
+    return _interpolate(_CDF, z * (0.5 / _MAX_Z) + 0.5)
+
+
+@kernel
+def expected_ratings(
+    means: np.ndarray, variances: np.ndarray, cuts: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """For each normal variable, the expected value of the level in which it falls."""
+    expected = np.empty(len(means))
+    for at in range(len(means)):
+        inverse_sd = 1 / np.sqrt(variances[at])
+        rating = values[0]
+        for level in range(1, len(values)):
+            chance_of_reaching = _normal_cdf((means[at] - cuts[level]) * inverse_sd)
+            rating += (values[level] - values[level - 1]) * chance_of_reaching
+        expected[at] = rating
+    return expected
+
+
+@kernel
+def draw_latents(
+    user_vectors: np.ndarray,
+    item_vectors: np.ndarray,
+    user_inverse_sd: np.ndarray,
+    item_inverse_sd: np.ndarray,
+    starts: np.ndarray,
+    items: np.ndarray,
+    levels: np.ndarray,
+    cuts: np.ndarray,
+    uniform_draws: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw each rating's latent value from a normal distribution truncated to the cuts of its level.
+
+    The mean is the product of the two vectors. Returns the latent values and their squared residuals.
+    """
+    latents = np.empty_like(uniform_draws)
+    squared_residuals = np.empty_like(uniform_draws)
+
+    # The results' arrays first hold each rating's mean and inverse_sd, which spares two more arrays.
+    for user in range(len(user_vectors)):
+        for at in range(np.uintp(starts[user]), np.uintp(starts[user + 1])):
+            item = np.uintp(items[at])
+            latents[at] = dot(user_vectors, user, item_vectors, item)
+            squared_residuals[at] = user_inverse_sd[user] * item_inverse_sd[item]
+
+    for at in range(len(latents)):
+        mean = latents[at]
+        inverse_sd = squared_residuals[at]
+        low = (cuts[levels[at]] - mean) * inverse_sd
+        high = (cuts[levels[at] + 1] - mean) * inverse_sd
+        probability = _normal_cdf(low) + uniform_draws[at] * (_normal_cdf(high) - _normal_cdf(low))
+        tail = min(probability, 1 - probability)
+        z = np.copysign(_interpolate(_QUANTILE, np.sqrt(np.sqrt(tail))), probability - 0.5)
+        residual = min(max(z, low), high) / inverse_sd
+        latents[at] = mean + residual
+        squared_residuals[at] = residual * residual
+    return latents, squared_residuals
+
+
+@kernel
+def draw_vectors(
+    vectors: np.ndarray,
+    size: int,
+    design: np.ndarray,
+    own_inverse_sd: np.ndarray,
+    other_inverse_sd: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    latents: np.ndarray,
+    rng: np.random.Generator,
+    noise_scale: float,
+    x: np.ndarray,
+    system: np.ndarray,
+) -> None:
+    """Replace each row, the mean of a prior with unit covariance, by a draw from its posterior.
+
+    Each row is the `size` coefficients of a Bayesian linear regression of its ratings' latent values. A row
+    of `design` holds the regressors and then an offset. `noise_scale` multiplies the draw's distance from
+    the posterior mean. A row with no ratings stays at its prior mean.
+
+    `x` is scratch space for `CHUNK` weighted rows of regressors, each followed by its target. `system` is
+    scratch space for the equations, each followed by its right side. With many ratings these are the normal
+    equations. With few, there is one equation a rating, and their solution corrects a draw from the prior
+    (Bhattacharya, Chakraborty and Mallick 2016, "Fast sampling with Gaussian scale mixture priors in
+    high-dimensional regression").
+    """
+    lanes = design.shape[1] // LANES
+    for row in range(len(vectors)):
+        first = starts[row]
+        count = starts[row + 1] - first
+        if count == 0:
+            continue
+        few = count <= min(_FEW_RATINGS, size)
+
+        if not few:  # the normal equations start as those of the prior
+            for j in range(size):
+                for lane in range(lanes):
+                    store(system, j, lane * LANES, splat(0))
+                system[j, j] = 1
+                system[j, size] = vectors[row, j]
+
+        # Gather the ratings into x, each divided by the standard deviation of its noise.
+        for done in range(0, count, CHUNK):
+            gathered = min(CHUNK, count - done)
+            for n in range(gathered):
+                at = np.uintp(first + done + n)
+                other = np.uintp(columns[at])
+                weight = own_inverse_sd[row] * other_inverse_sd[other]
+                for lane in range(lanes):
+                    store(x, n, lane * LANES, fma(splat(weight), load(design, other, lane * LANES), splat(0)))
+                x[n, size] = weight * (latents[at] - design[other, size])
+            if not few:
+                _add_gram(system, x, gathered, size)
+
+        if few:  # draw from the prior, and set x x' + I against the residuals of that draw
+            for j in range(size):
+                vectors[row, j] += noise_scale * rng.standard_normal()
+            for n in range(count):
+                system[n, count] = x[n, size] - dot(x, n, vectors, row) - noise_scale * rng.standard_normal()
+                x[n, size] = 0
+                for m in range(n + 1):
+                    system[m, n] = dot(x, m, x, n) + (m == n)
+
+        unknowns = count if few else size
+        _eliminate(system, unknowns)
+        if not few:  # back substitution turns this noise into noise with the posterior's covariance
+            for j in range(size):
+                system[j, size] += np.sqrt(system[j, j]) * noise_scale * rng.standard_normal()
+
+        # Back substitution.
+        for j in range(unknowns - 1, -1, -1):
+            solved = system[j, unknowns] / system[j, j]
+            for i in range(j):
+                system[i, unknowns] -= system[i, j] * solved
+            if few:
+                add(vectors, row, solved, x, j)
+            else:
+                vectors[row, j] = solved
+
+
+@kernel
+def _add_gram(system: np.ndarray, x: np.ndarray, count: int, size: int) -> None:
+    """Add the upper triangle of `x[:count].T @ x[:count]`, with eight rows at a time held in registers."""
+    for top in range(0, size, 8):
+        for lane in range(top // LANES, x.shape[1] // LANES):
+            at = lane * LANES
+            a = b = c = d = e = f = g = h = splat(0)
+            j = np.intp(np.uint32(top))  # known not to be negative, so indexing needs no test
+            for n in range(count):
+                values = load(x, n, at)
+                a = fma(splat(x[n, j]), values, a)
+                b = fma(splat(x[n, j + 1]), values, b)
+                c = fma(splat(x[n, j + 2]), values, c)
+                d = fma(splat(x[n, j + 3]), values, d)
+                e = fma(splat(x[n, j + 4]), values, e)
+                f = fma(splat(x[n, j + 5]), values, f)
+                g = fma(splat(x[n, j + 6]), values, g)
+                h = fma(splat(x[n, j + 7]), values, h)
+            for offset, sums in enumerate((a, b, c, d, e, f, g, h)):
+                store(system, top + offset, at, fma(splat(1), sums, load(system, top + offset, at)))
+
+
+@kernel
+def _eliminate(system: np.ndarray, size: int) -> None:
+    """Gaussian elimination on the upper triangle of a symmetric system whose right side is column `size`."""
+    for j in range(size):
+        scale = splat(np.float32(-1) / system[j, j])
+        for lane in range((j + 1) // LANES, size // LANES + 1):
+            at = lane * LANES
+            pivot_row = fma(scale, load(system, j, at), splat(0))
+            for i in range(j + 1, min(size, at + LANES)):
+                store(system, i, at, fma(splat(system[j, np.uintp(i)]), pivot_row, load(system, i, at)))

@@ -1,0 +1,127 @@
+"""A scorer with the rules that all models share, for users and items given as codes."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from recutils.data.ratings import Ratings
+from recutils.kernels.sparse import Sparse, sparse
+from recutils.kernels.top_n import mask_tile
+from recutils.models.fallback import fallback_ratings, fallback_scores
+from recutils.models.ranking import NO_TARGETS, Ranking, Targets, Tile, rank
+from recutils.models.scorer import Scorer, users_per_block
+from recutils.threads import one_blas_thread
+
+# A mask of items that may not be listed: the same for all, or made for a block of user codes.
+Excluded = np.ndarray | Callable[[np.ndarray], np.ndarray] | None
+
+
+class CodedModel:
+    """Adds fallback, clipping and seen items to a scorer. `Fitted` then adds the data's own ids."""
+
+    def __init__(self, scorer: Scorer, train: Ratings, predicts_ratings: bool) -> None:
+        self.scorer = scorer
+        self.train = train
+        self.predicts_ratings = predicts_ratings
+        self._items = np.arange(len(train.items), dtype=np.int32)
+
+    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The scorer's own score for each pair, or NaN where it cannot be asked."""
+        askable = self._askable(users, self.train.user_counts) & self._askable(items, self.train.item_counts)
+        scores = np.full(len(users), np.nan)
+        if askable.any():
+            scores[askable] = self.scorer.pairs(users[askable], items[askable])
+        return scores
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A rating inside the scale for each pair, and a mask of those that are the fallback."""
+        scores = self.score(users, items) if self.predicts_ratings else np.full(len(users), np.nan)
+        no_opinion = ~np.isfinite(scores)
+        if no_opinion.any():
+            scores[no_opinion] = fallback_ratings(self.train, users[no_opinion], items[no_opinion])
+        return np.clip(scores, *self.train.scale), no_opinion
+
+    def rank(
+        self, users: np.ndarray, n: int, excluded: Excluded = None, targets: Targets = NO_TARGETS
+    ) -> Ranking:
+        """The best `n` unseen items for each user, and the ranks of the `targets` among all unseen ones."""
+        seen = sparse(self.train.by_user)
+        askable = self._askable(users, self.train.user_counts)
+        # A known user stands in for those whom the scorer cannot be asked about, and is then blanked.
+        asked = np.where(askable, users, self.train.user[0])
+
+        def tiles(block: slice) -> Iterator[Tile]:
+            mask = excluded(users[block]) if callable(excluded) else excluded
+            width = 0
+            for first, scores in self.scorer.tiles(asked[block], len(self._items)):
+                scores = self._checked(scores, len(asked[block]), first)
+                scores[~askable[block]] = np.nan
+                width += scores.shape[1]
+                yield self._masked(scores, first, seen, users[block], mask)
+            self._require_all_items(width)
+
+        block = users_per_block(len(self._items))
+        if len(targets.rows) == 0:  # no whole rows are kept, so more users fit
+            block = self.scorer.users_per_tile or block
+        user_hashes = np.where(users >= 0, self.train.user_hashes[users], np.uint64(0))
+        return rank(tiles, user_hashes, self.train.item_hashes, n, block, targets)
+
+    def rank_new(
+        self, profiles: csr_array, user_hashes: np.ndarray, n: int, excluded: np.ndarray | None = None
+    ) -> Ranking:
+        """The best `n` unseen items for each new person, whose ratings are a row of `profiles`."""
+        seen, rows = sparse(profiles), np.arange(profiles.shape[0], dtype=np.int32)
+
+        def tiles(block: slice) -> Iterator[Tile]:
+            scores = self._checked(self.scorer.fold_in(profiles[block]), len(rows[block]), first=0)
+            self._require_all_items(scores.shape[1])
+            yield self._masked(scores, 0, seen, rows[block], excluded)
+
+        return rank(tiles, user_hashes, self.train.item_hashes, n, users_per_block(len(self._items)))
+
+    def rank_similar(self, item: int, n: int) -> Ranking:
+        """The `n` items most like this one, as one list."""
+        with one_blas_thread():
+            scores = self._checked(np.array([self.scorer.similar(item)]), n_users=1, first=0)
+        self._require_all_items(scores.shape[1])
+        scores[np.isnan(scores)] = -np.inf
+        scores[0, item] = -np.inf
+        tile = Tile(self._items, scores)
+        return rank(lambda _: iter([tile]), np.zeros(1, np.uint64), self.train.item_hashes, n, block=1)
+
+    def _askable(self, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return self.scorer.scores_cold | ((codes >= 0) & (counts[codes] > 0))
+
+    def _checked(self, scores: np.ndarray, n_users: int, first: int) -> np.ndarray:
+        """Scores as the kernels need them. These check no bounds, so a wrong shape must stop here."""
+        shape = np.shape(scores)
+        if issparse(scores) or len(shape) != 2 or shape[0] != n_users or first + shape[1] > len(self._items):
+            raise ValueError(
+                f"{type(self.scorer).__name__} must give a dense array of {n_users} users by "
+                f"{len(self._items)} items, not a {type(scores).__name__} of shape {shape}."
+            )
+        return np.require(scores, np.float32, ["C", "W", "E"])
+
+    def _require_all_items(self, width: int) -> None:
+        if width != len(self._items):
+            name = type(self.scorer).__name__
+            raise ValueError(f"{name} must score all {len(self._items)} items, not {width}.")
+
+    def _masked(
+        self, scores: np.ndarray, first: int, seen: Sparse, rows: np.ndarray, excluded: np.ndarray | None
+    ) -> Tile:
+        columns = slice(first, first + scores.shape[1])
+        mask_tile(scores, first, self._cold_items, self._fallback_scores, seen, rows)
+        if excluded is not None:
+            np.copyto(scores, -np.inf, where=excluded[..., columns])
+        return Tile(self._items[columns], scores)
+
+    @cached_property
+    def _cold_items(self) -> np.ndarray:
+        return ~self._askable(self._items, self.train.item_counts)
+
+    @cached_property
+    def _fallback_scores(self) -> np.ndarray:
+        return fallback_scores(self.train)

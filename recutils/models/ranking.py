@@ -1,0 +1,144 @@
+"""The one ranking pass: from scores to top-N lists and to the ranks of held-out items.
+
+A higher score comes first. Equal scores follow a shuffle that is fixed by the user's and the items' ids.
+It differs from user to user, so a model that scores everything alike does as well as chance.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recutils.data.matrices import row_of_each_value
+from recutils.errors import require_memory
+from recutils.kernels.top_n import merge_top, rank_columns
+from recutils.threads import in_blocks
+
+
+class Tile(NamedTuple):
+    """Scores in float32 of a block of users (rows) for these ascending item codes. -inf is never listed."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+
+class Targets(NamedTuple):
+    """Pairs whose ranks are wanted, sorted by `rows`: the position of each pair's user among those ranked.
+
+    `negatives` may give each pair a row of other items (padded with -1) to be ranked among as well.
+    """
+
+    rows: np.ndarray
+    items: np.ndarray
+    negatives: np.ndarray | None = None
+
+
+class Ranking(NamedTuple):
+    """Each user's list as a row of `items` and of `scores` (-inf past its end), and the targets' results.
+
+    Ranks start at 1. An item that cannot be listed has the rank inf and the score -inf.
+    """
+
+    items: np.ndarray
+    scores: np.ndarray
+    ranks: np.ndarray
+    ranks_among_negatives: np.ndarray
+    target_scores: np.ndarray
+
+
+NO_TARGETS = Targets(np.empty(0, np.intp), np.empty(0, np.int32))
+
+
+def rank(
+    tiles: Callable[[slice], Iterator[Tile]],
+    user_hashes: np.ndarray,
+    item_hashes: np.ndarray,
+    n: int,
+    block: int,
+    targets: Targets = NO_TARGETS,
+) -> Ranking:
+    """Rank the items for some users, scoring each user once.
+
+    Args:
+        tiles: Gives the scores for a slice of the users.
+        user_hashes: The hash of each user's id. With `item_hashes`, it breaks ties.
+        item_hashes: The hash of each item's id, by code.
+        n: The length of the lists.
+        block: How many users to score at a time.
+        targets: Pairs whose ranks are wanted.
+    """
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise ValueError(f"n must be a whole number from 1, not {n!r}.")
+    n_users, length = len(user_hashes), min(n, len(item_hashes))
+    require_memory(64 * n_users * length, f"Listing {n:,} items for {n_users:,} users", "a smaller n")
+    ranking = Ranking(
+        items=np.zeros((n_users, length), np.int32),
+        scores=np.full((n_users, length), -np.inf, np.float32),
+        ranks=np.empty(len(targets.rows)),
+        ranks_among_negatives=np.empty(len(targets.rows)),
+        target_scores=np.empty(len(targets.rows), np.float32),
+    )
+    negatives = np.empty((len(targets.rows), 0), np.int32) if targets.negatives is None else targets.negatives
+
+    def rank_block(start: int, stop: int) -> None:
+        users = slice(start, stop)
+        cases = slice(*np.searchsorted(targets.rows, [start, stop]))
+        has_targets = cases.stop > cases.start
+        top_items, top_scores = ranking.items[users], ranking.scores[users]
+        kept = []
+        for tile in tiles(users):
+            merge_top(tile.scores, tile.items, user_hashes[users], item_hashes, top_items, top_scores)
+            if has_targets:  # a rank needs the whole row
+                kept.append(tile)
+        if has_targets:
+            whole = _joined(kept)
+            column_of = np.full(len(item_hashes) + 1, -1, np.int32)  # the extra entry keeps -1 as -1
+            column_of[whole.items] = np.arange(len(whole.items))
+            ranks, ranks_among_negatives, scores = rank_columns(
+                whole.scores,
+                user_hashes[users],
+                item_hashes[whole.items],
+                rows=targets.rows[cases].astype(np.intp) - start,
+                columns=column_of[targets.items[cases]],
+                negatives=column_of[negatives[cases]],
+            )
+            ranking.ranks[cases] = ranks
+            ranking.ranks_among_negatives[cases] = ranks_among_negatives
+            ranking.target_scores[cases] = scores
+
+    if n_users > block:
+        next(tiles(slice(0, 1)))  # a scorer may build something on first use, and here it has every core
+    in_blocks(rank_block, n_users, block, "scoring")
+    return ranking
+
+
+def rank_pairs(
+    rows: np.ndarray,
+    items: np.ndarray,
+    scores: np.ndarray,
+    user_hashes: np.ndarray,
+    item_hashes: np.ndarray,
+    n: int,
+    targets: Targets = NO_TARGETS,
+) -> Ranking:
+    """`rank`, where only some pairs have a score. `rows` gives each pair's user among `user_hashes`."""
+    # Whole numbers in the scores' order, so that float32 makes no ties of its own.
+    levels = pd.Series(scores, dtype=float).groupby(rows).rank(method="dense").to_numpy(np.float32)
+    given = csr_array((levels, (rows, items)), (len(user_hashes), len(item_hashes)))
+
+    def tiles(block: slice) -> Iterator[Tile]:
+        of_block = given[block]
+        present, columns = np.unique(of_block.indices, return_inverse=True)
+        dense = np.full((of_block.shape[0], len(present)), -np.inf, np.float32)
+        dense[row_of_each_value(of_block), columns] = of_block.data
+        yield Tile(present.astype(np.int32), dense)
+
+    return rank(tiles, user_hashes, item_hashes, n, block=64, targets=targets)
+
+
+def _joined(tiles: list[Tile]) -> Tile:
+    if len(tiles) == 1:
+        return tiles[0]
+    return Tile(np.concatenate([tile.items for tile in tiles]), np.hstack([tile.scores for tile in tiles]))

@@ -1,0 +1,332 @@
+"""Factor models learned by stochastic gradient descent (SGD).
+
+They learn from standardised ratings: the rating less the mean, in units of a quarter of the scale. So one
+learning rate suits every scale.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recutils.data.matrices import each_row, row_of_each_value
+from recutils.data.ratings import Ratings
+from recutils.errors import NotApplicable
+from recutils.kernels.lanes import LANES, padded
+from recutils.kernels.sgd import RATING, biased_mf_pass, shuffle_into_blocks, shuffle_within_rows, svdpp_epoch
+from recutils.kernels.sparse import Sparse, sparse
+from recutils.models.base import Model
+from recutils.models.baselines import Baseline
+from recutils.models.lowrank import LowRank
+from recutils.models.settings import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from recutils.threads import in_blocks, progress
+
+# The columns of a scorer's vectors. Where one side has its bias, the other has a constant.
+_USER_BIAS = 0
+_ITEM_BIAS = 1
+_FACTORS = slice(2, None)
+
+_FOLD_IN_RIDGE = 5  # stands for early stopping, which is what restrains a short profile in training
+
+
+@dataclass(frozen=True)
+class BiasedMF(Model):
+    """Matrix factorisation with biases, learned by stochastic gradient descent. It is often called SVD.
+
+    Users and items are split into groups, which cut the ratings into blocks. Blocks that share no user and
+    no item are learned at the same time, so the result does not depend on the number of threads.
+
+        prediction_ui = mu + b_u + b_i + q_i . p_u
+
+        mu        the mean rating
+        b_u, b_i  the biases of user u and item i
+        p_u, q_i  their vectors of factors
+
+    Ratings are measured in quarters of their scale while it learns, so the same settings suit any scale.
+
+    Args:
+        factors: The length of each vector.
+        epochs: The number of passes over the ratings.
+        learning_rate: The size of each step. One that is too large makes the fit diverge.
+        regularisation: The L2 penalty on the biases and the factors, which is applied at every rating.
+        init_sd: The standard deviation of the factors' random starting values.
+        seed: The seed of the starting values and of the order of the ratings.
+
+    Source:
+        Koren, Bell and Volinsky (2009), "Matrix Factorization Techniques for Recommender Systems".
+        Gemulla, Nijkamp, Haas and Sismanis (2011), "Large-Scale Matrix Factorization with Distributed
+        Stochastic Gradient Descent".
+    """
+
+    factors: PositiveInt = 100
+    epochs: PositiveInt = 20
+    learning_rate: PositiveFloat = 0.015
+    regularisation: NonNegativeFloat = 0.05
+    init_sd: PositiveFloat = 0.02
+    seed: NonNegativeInt = 0
+
+    def scorer(self, ratings: Ratings) -> "SGDScorer":
+        n_users, n_items = ratings.shape
+        rng = np.random.default_rng(self.seed)
+        p = self._random_factors(n_users, rng)
+        q = self._random_factors(n_items, rng)
+        user_biases = np.zeros(n_users, np.float32)
+        item_biases = np.zeros(n_items, np.float32)
+        learning_rate, decay = self._learning_rate_and_decay()
+        lanes = (0,) * (p.shape[1] // LANES)
+
+        n_groups = int(np.clip(np.sqrt(len(ratings)) // 1000 * 2, 2, 16))
+        shuffled, block_starts = _shuffled_blocks(ratings, n_groups, rng)
+        groups_per_task = 1 if len(ratings) > 50_000 else n_groups  # small data is quicker on one thread
+
+        def learn_blocks(shift: int, start: int, stop: int) -> None:
+            for user_group in range(start, stop):
+                item_group = (user_group + shift) % n_groups
+                block = user_group * n_groups + item_group
+                in_block = shuffled[block_starts[block] : block_starts[block + 1]]
+                biased_mf_pass(in_block, lanes, p, q, user_biases, item_biases, learning_rate, decay)
+
+        for _ in progress(range(self.epochs), self.label):
+            for shift in range(n_groups):
+                in_blocks(partial(learn_blocks, shift), n_groups, groups_per_task)
+        return self._to_scorer(ratings, p, q, user_biases, item_biases)
+
+    def _random_factors(self, rows: int, rng: np.random.Generator) -> np.ndarray:
+        """Uniform draws, which cost far less than normal ones. The padding stays zero in training."""
+        draws = rng.random((rows, self.factors), np.float32) - 0.5
+        width = 12**0.5 * self.init_sd  # of a uniform distribution with that standard deviation
+        factors = padded(rows, self.factors)
+        factors[:, : self.factors] = draws * width
+        return factors
+
+    def _learning_rate_and_decay(self) -> tuple[np.float32, np.float32]:
+        """The decay is the share of a parameter that the penalty leaves at each step."""
+        return np.float32(self.learning_rate), np.float32(1 - self.learning_rate * self.regularisation)
+
+    def _to_scorer(
+        self,
+        ratings: Ratings,
+        p: np.ndarray,
+        q: np.ndarray,
+        user_biases: np.ndarray,
+        item_biases: np.ndarray,
+        implicit_factors: np.ndarray | None = None,
+    ) -> "SGDScorer":
+        user_vectors = self._vectors(p, user_biases, _USER_BIAS)
+        item_vectors = self._vectors(q, item_biases, _ITEM_BIAS)
+        if not np.isfinite(user_vectors.sum() + item_vectors.sum()):
+            raise NotApplicable(f"{self.label} diverged on these ratings. Lower its learning_rate.")
+        # Without ratings, the factors are still the random starting values.
+        user_vectors[np.flatnonzero(ratings.user_counts == 0)] = 0
+        item_vectors[np.flatnonzero(ratings.item_counts == 0)] = 0
+        user_vectors[:, _ITEM_BIAS] = 1
+        item_vectors[:, _USER_BIAS] = 1
+        _to_rating_scale(user_vectors, ratings.mean, ratings.star)
+        return SGDScorer(
+            user_vectors, item_vectors, ratings.mean, ratings.star, self.regularisation, implicit_factors
+        )
+
+    def _vectors(self, factors: np.ndarray, biases: np.ndarray, bias_column: int) -> np.ndarray:
+        """One side's biases and factors in a scorer's columns, and a last row of zeros for unknown ids."""
+        vectors = np.zeros((len(biases) + 1, self.factors + 2), np.float32)
+        vectors[:-1, bias_column] = biases
+        vectors[:-1, _FACTORS] = factors[:, : self.factors]
+        return vectors
+
+
+@dataclass(frozen=True)
+class SVDpp(BiasedMF):
+    """SVD++: `BiasedMF` in which a user's vector also reflects which items they rated.
+
+    The ratings are taken user by user. The y_j move once for each user, by the sum of that user's steps.
+    All users share them, so a fit runs on one thread.
+
+        prediction_ui = mu + b_u + b_i + q_i . (p_u + |R_u|^-1/2 sum over j in R_u of y_j)
+
+        mu        the mean rating
+        b_u, b_i  the biases of user u and item i
+        p_u, q_i  their vectors of factors
+        R_u       the items that user u rated
+        y_j       item j's implicit factors: what rating it at all says about a user
+
+    Args:
+        factors: The length of each vector.
+        epochs: The number of passes over the ratings.
+        learning_rate: The size of each step. One that is too large makes the fit diverge.
+        regularisation: The L2 penalty on the biases and the factors, which is applied at every rating.
+        init_sd: The standard deviation of the factors' random starting values.
+        seed: The seed of the starting values and of the order of the users and their ratings.
+
+    Source:
+        Koren (2008), "Factorization Meets the Neighborhood: a Multifaceted Collaborative Filtering Model".
+    """
+
+    _asymmetric: ClassVar[bool] = False
+
+    factors: PositiveInt = 20
+    learning_rate: PositiveFloat = 0.01
+    regularisation: NonNegativeFloat = 0.02
+
+    def scorer(self, ratings: Ratings) -> "SGDScorer":
+        n_users, n_items = ratings.shape
+        rng = np.random.default_rng(self.seed)
+        # The users' p_u or, in the asymmetric model, the items' x_j.
+        explicit = self._random_factors(n_items if self._asymmetric else n_users, rng)
+        q = self._random_factors(n_items, rng)
+        y = self._random_factors(n_items, rng)
+        user_biases = np.zeros(n_users, np.float32)
+        item_biases = np.zeros(n_items, np.float32)
+        user_vectors = padded(n_users, self.factors)  # all that multiplies q_i
+        by_user = _shuffled_rows(ratings, rng)
+        residuals = _baseline_residuals(ratings, by_user) if self._asymmetric else np.empty(0, np.float32)
+
+        def epoch(users: np.ndarray, learning_rate: np.float32, decay: np.float32) -> None:
+            svdpp_epoch(
+                users,
+                by_user,
+                residuals,
+                explicit,
+                q,
+                y,
+                user_biases,
+                item_biases,
+                user_vectors,
+                learning_rate,
+                decay,
+            )
+
+        learning_rate, decay = self._learning_rate_and_decay()
+        for _ in progress(range(self.epochs), self.label):
+            epoch(rng.permutation(n_users), learning_rate, decay)
+        # An epoch that learns nothing sums each user's vector from the final values of its parts.
+        epoch(np.arange(n_users), learning_rate=np.float32(0), decay=np.float32(1))
+        return self._to_scorer(ratings, user_vectors, q, user_biases, item_biases, y[:, : self.factors])
+
+
+@dataclass(frozen=True)
+class AsySVD(SVDpp):
+    """The asymmetric SVD: `SVDpp` in which a user has no factors of their own.
+
+    A user's vector is built from the items that they rated, and from how far each rating is from the
+    baseline.
+
+        prediction_ui = mu + b_u + b_i + q_i . |R_u|^-1/2 sum over j in R_u of ((r_uj - b_uj) x_j + y_j)
+
+        mu        the mean rating
+        b_u, b_i  the biases of user u and item i
+        q_i       item i's vector of factors
+        R_u       the items that user u rated
+        r_uj      user u's rating of item j
+        b_uj      the prediction of `Baseline()` for that rating, which is held fixed
+        x_j       item j's explicit factors: what rating it above the baseline says about a user
+        y_j       item j's implicit factors: what rating it at all says about a user
+
+    Args:
+        factors: The length of each vector.
+        epochs: The number of passes over the ratings.
+        learning_rate: The size of each step. One that is too large makes the fit diverge.
+        regularisation: The L2 penalty on the biases and the factors, which is applied at every rating.
+        init_sd: The standard deviation of the factors' random starting values.
+        seed: The seed of the starting values and of the order of the users and their ratings.
+
+    Source:
+        Koren (2008), "Factorization Meets the Neighborhood: a Multifaceted Collaborative Filtering Model".
+    """
+
+    _asymmetric = True
+
+    learning_rate: PositiveFloat = 0.005
+    regularisation: NonNegativeFloat = 0.005
+
+
+@dataclass(eq=False, repr=False)
+class SGDScorer(LowRank):
+    """The vectors of the SGD models: (mu + b_u, 1, p_u) for each user, and (1, b_i, q_i) for each item.
+
+    The users' vectors are multiplied by `unit`, so that products are on the scale of the ratings. A user or
+    an item without ratings has no bias and no factors.
+
+    Attributes:
+        mean: The mean rating.
+        unit: The difference of ratings that is 1 once they are standardised.
+        regularisation: The model's penalty.
+        implicit_factors: The items' y_j, or None for `BiasedMF`.
+    """
+
+    scores_cold = True
+
+    mean: float
+    unit: float
+    regularisation: float
+    implicit_factors: np.ndarray | None
+
+    def item_factors(self) -> np.ndarray:
+        return self.item_vectors[:, _FACTORS]
+
+    def fold_in(self, profiles: csr_array) -> np.ndarray:
+        """Find each person's b_u and p_u by ridge regression, with the items' vectors held fixed."""
+        vectors = np.empty((profiles.shape[0], self.item_vectors.shape[1]), np.float32)
+        for person, (items, ratings) in enumerate(each_row(profiles)):
+            vectors[person] = self._standardised_vector(items, ratings)
+        _to_rating_scale(vectors, self.mean, self.unit)
+        return self.scores_of(vectors)
+
+    def _standardised_vector(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+        """One person's vector: any implicit part, plus a regression on what that leaves unexplained."""
+        rated = self.item_vectors[items]
+        vector = np.zeros(rated.shape[1])
+        vector[_ITEM_BIAS] = 1
+        if self.implicit_factors is not None:
+            vector[_FACTORS] = self.implicit_factors[items].sum(axis=0) / np.sqrt(len(items))
+        residuals = (ratings - self.mean) / self.unit - rated @ vector
+
+        free = np.arange(len(vector)) != _ITEM_BIAS
+        design = rated[:, free].astype(np.float64)
+        ridge = (_FOLD_IN_RIDGE + self.regularisation * len(items)) * np.eye(free.sum())
+        vector[free] += np.linalg.solve(design.T @ design + ridge, design.T @ residuals)
+        return vector
+
+
+def _standardised(values: np.ndarray, ratings: Ratings) -> np.ndarray:
+    return (values - ratings.mean) / ratings.star
+
+
+def _to_rating_scale(user_vectors: np.ndarray, mean: float, unit: float) -> None:
+    """Change user vectors in place, so that their products are ratings and not standardised ones."""
+    user_vectors *= unit
+    user_vectors[:, _USER_BIAS] += mean
+
+
+def _shuffled_blocks(
+    ratings: Ratings, n_groups: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The standardised ratings, shuffled within each block, and where each block starts."""
+    by_user = sparse(ratings.by_user)
+    by_user = by_user._replace(value=_standardised(by_user.value, ratings))
+    user_group = _groups(ratings.user_counts, n_groups)
+    item_group = _groups(ratings.item_counts, n_groups)
+    uniform_draws = rng.random(len(ratings), np.float32)
+    shuffled = np.empty(len(ratings), RATING)
+    block_starts = shuffle_into_blocks(by_user, user_group, item_group, n_groups, uniform_draws, shuffled)
+    return shuffled, block_starts
+
+
+def _groups(counts: np.ndarray, n_groups: int) -> np.ndarray:
+    """Groups with about equal numbers of ratings. Each is a run of codes, so threads share no cache line."""
+    ratings_before = np.cumsum(counts) - counts
+    return (ratings_before * n_groups // counts.sum()).clip(max=n_groups - 1)
+
+
+def _shuffled_rows(ratings: Ratings, rng: np.random.Generator) -> Sparse:
+    """Each user's standardised ratings, in random order."""
+    by_user = sparse(ratings.by_user)
+    order = shuffle_within_rows(by_user.starts, rng.random(len(ratings), np.float32))
+    return Sparse(by_user.starts, by_user.index[order], _standardised(by_user.value[order], ratings))
+
+
+def _baseline_residuals(ratings: Ratings, by_user: Sparse) -> np.ndarray:
+    """Each standardised rating in `by_user`, less the baseline's prediction of it."""
+    predictions = Baseline().scorer(ratings).pairs(row_of_each_value(ratings.by_user), by_user.index)
+    return (by_user.value - _standardised(predictions, ratings)).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Each study's protocol, and the registry of the studies."""
