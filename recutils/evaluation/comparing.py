@@ -1,5 +1,6 @@
 """Compare models, and say which differences are sure."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -39,9 +40,7 @@ def compare(
         A row for each model and metric, with the columns model, metric, value, low and high (the 95%
         interval) and standing: "best", "worse" than the best, or "cannot be told apart" from it.
     """
-    named = models if isinstance(models, Mapping) else {model.label: model for model in models}
-    if not named:
-        raise ValueError("There are no models to compare.")
+    named = _by_name(models)
     records = as_metrics(metrics)
     splits = k_folds(data, folds, seed) if isinstance(data, Ratings | pd.DataFrame) else as_splits(data)
     for split in splits:
@@ -57,7 +56,24 @@ def compare(
             if not np.isnan(score.value):
                 against_best = standing[metric.name].get(model)
                 rows.append((model, metric.name, score.value, score.low, score.high, against_best))
-    return pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high", "standing"])
+    results = pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high", "standing"])
+    if metrics is not None and (absent := {metric.name for metric in records} - set(results["metric"])):
+        warnings.warn(
+            f"No model has a value for {', '.join(sorted(absent))}. A metric of lists needs k, one of "
+            "ratings needs a model that predicts them, and values that are NaN are left out.",
+            stacklevel=2,
+        )
+    return results
+
+
+def _by_name(models: Iterable[Model] | Mapping[str, Model]) -> Mapping[str, Model]:
+    listed = list(models.values() if isinstance(models, Mapping) else models)
+    if not listed:
+        raise ValueError("There are no models to compare.")
+    for model in listed:
+        if not isinstance(model, Model):
+            raise TypeError(f"Give models that are built but not fitted, such as ru.EASE(), not {model!r}.")
+    return models if isinstance(models, Mapping) else {model.label: model for model in listed}
 
 
 def cross_validate(
@@ -72,7 +88,7 @@ def cross_validate(
 
     Args:
         model: The model.
-        ratings: The ratings. Each is tested once.
+        ratings: The ratings. Each is held out once.
         k: The length of the lists. None leaves out the metrics of lists.
         folds: The number of folds.
         seed: Seeds the folds.

@@ -12,7 +12,7 @@ from recutils.data.ratings import Ratings, as_ratings
 from recutils.errors import DataError, NotApplicable
 from recutils.evaluation.metrics import Metric, as_metric, measure
 from recutils.evaluation.outcome import Outcome, by_user
-from recutils.models.ranking import Ranking, Targets, rank_pairs
+from recutils.models.ranking import HeldOut, Ranking, rank_pairs
 
 
 class PredictionEvaluator:
@@ -30,26 +30,22 @@ class PredictionEvaluator:
         self.ratings = ratings if threshold is None else replace(ratings, threshold=threshold)
         self.predictions = predictions_df
         self.threshold = self.ratings.liked
-        self._outcomes: dict[int | None, Outcome] = {}
 
     def score(self, metric: Metric | str, k: int | None = 5) -> float:
         """Measure the predictions by any metric.
 
         Args:
-            metric: A built-in metric's name, or a `Metric`.
+            metric: A built-in metric's name, or a `Metric` that needs no training set.
             k: The length of the lists, for a metric of lists.
 
         Returns:
             The metric's value.
         """
-        if k not in self._outcomes:
-            self._outcomes[k] = _FrameOutcome(*self._coded, k)
-        value = measure(metric, self._outcomes[k]).value
+        value = measure(metric, _FrameOutcome(*self._coded, k)).value
+        if np.isnan(value) and not (self.ratings.value >= self.threshold).any():
+            raise NotApplicable(f"No true rating is {self.threshold:g} or more. Give a lower threshold.")
         if np.isnan(value):
-            raise NotApplicable(
-                f"Nothing counts toward {as_metric(metric).name}. Only ratings of {self.threshold:g} or more "
-                "are relevant: try a lower threshold."
-            )
+            raise NotApplicable(f"{as_metric(metric).name} has no value on these predictions.")
         return value
 
     def rmse(self) -> float:
@@ -161,7 +157,7 @@ class _FrameOutcome(Outcome):
         self._predicted = predicted
 
     @cached_property
-    def predictions(self) -> pd.DataFrame:
+    def _predictions(self) -> pd.DataFrame:
         truth = by_user(self.test.user, item=self.test.item, rating=self.test.value).reset_index()
         matched = truth.merge(self._predicted, on=["user", "item"])
         if matched.empty:
@@ -176,7 +172,7 @@ class _FrameOutcome(Outcome):
     def _users_with_lists(self) -> np.ndarray:
         return np.arange(len(self.test.users))
 
-    def _rank(self, users: np.ndarray, k: int, targets: Targets) -> Ranking:
+    def _rank(self, users: np.ndarray, k: int, held_out: HeldOut) -> Ranking:
         return rank_pairs(
             self._predicted["user"].to_numpy(),
             self._predicted["item"].to_numpy(),
@@ -184,5 +180,5 @@ class _FrameOutcome(Outcome):
             self.test.user_hashes,
             self.test.item_hashes,
             k,
-            targets,
+            held_out,
         )

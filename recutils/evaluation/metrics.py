@@ -18,8 +18,8 @@ def mean_over_users(results: list[Any]) -> Estimate:
         return exact(np.mean(results))
     if not all(isinstance(result, pd.Series) and result.index.name == "user" for result in results):
         raise TypeError(
-            "A metric's function must return one number, or a Series indexed by user as the outcome's "
-            f"frames are. It returned a {type(results[0]).__name__} that is neither."
+            "A metric's function must return one number, or a Series indexed by user: one whose index is "
+            f"named 'user', as in the outcome's frames. It returned: {results[0]!r:.200}"
         )
     values = pd.concat(results).dropna()
     return ratio(values.index, values)
@@ -33,20 +33,21 @@ class Metric:
         name: What results call it.
         function: Takes an `Outcome`, and returns a Series indexed by user. A user may have one value or
             many, and NaN is left out. A plain number is accepted too, but gets no interval.
-        higher_is_better: False for an error. None for a figure that only describes a model, which gets
-            no standing and cannot be tuned for.
+        higher_is_better: True for a score, and False for an error. None for a figure that only describes a
+            model, which gets no standing and cannot be tuned for.
         summary: Turns the list of the function's results, one for each split, into an `Estimate`. The
             default is the mean of all their values.
     """
 
     name: str
     function: Callable[[Outcome], Any]
-    higher_is_better: bool | None = True
+    higher_is_better: bool | None
     summary: Callable[[list[Any]], Estimate] = mean_over_users
 
 
 def _errors(outcome: Outcome) -> pd.Series:
-    return outcome.predictions["prediction"] - outcome.predictions["rating"]
+    predictions = outcome.predictions
+    return predictions["prediction"] - predictions["rating"]
 
 
 def _squared_errors(outcome: Outcome) -> pd.Series:
@@ -112,11 +113,11 @@ METRICS = {
         Metric("RMSE", _squared_errors, higher_is_better=False, summary=root_mean),
         Metric("MAE", _absolute_errors, higher_is_better=False),
         Metric("fallback", lambda outcome: outcome.predictions["fallback"], higher_is_better=None),
-        Metric("precision", _precision),
-        Metric("recall", _recall),
-        Metric("nDCG", _ndcg),
-        Metric("F1", _precision_and_recall, summary=_harmonic_mean),
-        Metric("coverage", _coverage, summary=_mean_over_splits),
+        Metric("precision", _precision, higher_is_better=True),
+        Metric("recall", _recall, higher_is_better=True),
+        Metric("nDCG", _ndcg, higher_is_better=True),
+        Metric("F1", _precision_and_recall, higher_is_better=True, summary=_harmonic_mean),
+        Metric("coverage", _coverage, higher_is_better=True, summary=_mean_over_splits),
         Metric("list fallback", lambda outcome: outcome.lists["fallback"], higher_is_better=None),
     )
 }

@@ -8,10 +8,10 @@ import pandas as pd
 from recutils.data.ratings import Ratings
 from recutils.data.splits import sample_users
 from recutils.errors import NotApplicable
-from recutils.models.coded import Excluded
 from recutils.models.fallback import NO_OPINION
 from recutils.models.fitted import Fitted
-from recutils.models.ranking import Ranking, Targets
+from recutils.models.ranking import HeldOut, Ranking
+from recutils.models.recommender import Excluded
 
 
 class NotMeasurable(NotApplicable):
@@ -21,8 +21,8 @@ class NotMeasurable(NotApplicable):
 class Outcome:
     """One model's predictions and lists on one test set. A `Metric` gets this.
 
-    Each of its frames is indexed by user and is computed only if a metric asks for it. Users and items
-    are codes, so `outcome.train.item_counts[outcome.lists["item"]]` is each listed item's popularity.
+    Each of its frames is indexed by user, is computed only if a metric asks for it, and is a copy that the
+    metric may change. Users and items are codes: positions in `outcome.test.users` and `outcome.test.items`.
 
     Attributes:
         test: The held-out ratings.
@@ -30,8 +30,8 @@ class Outcome:
     """
 
     def __init__(self, test: Ratings, k: int | None) -> None:
-        if k is not None and k < 1:
-            raise ValueError(f"k must be at least 1, not {k}.")
+        if k is not None and not (isinstance(k, int | np.integer) and k >= 1):
+            raise ValueError(f"k must be a whole number from 1, not {k!r}.")
         self.test = test
         self.k = k
 
@@ -43,9 +43,9 @@ class Outcome:
     @property
     def predictions(self) -> pd.DataFrame:
         """A row for each test rating, with the columns item, rating, prediction and fallback."""
-        raise NotImplementedError
+        return self._predictions.copy()
 
-    @cached_property
+    @property
     def relevant(self) -> pd.DataFrame:
         """A row for each relevant test item, with the columns item and rank.
 
@@ -53,11 +53,15 @@ class Outcome:
         `rank <= k`. It is inf for an item that the model cannot list.
         """
         _, ranking = self._ranked
-        return self._relevant_pairs.assign(rank=ranking.ranks)
+        return self._relevant_pairs.assign(rank=ranking.ranks.copy())
 
-    @cached_property
+    @property
     def lists(self) -> pd.DataFrame:
-        """A row for each item in a user's top k, with the columns item, rank and fallback."""
+        """A row for each item in a user's top k, with the columns item, rank and fallback.
+
+        Lists are made for the users who have a relevant test item, and on large data for a sample of them.
+        In an `Evaluator`, every user with predictions has one.
+        """
         users, ranking = self._ranked
         listed = ranking.scores > -np.inf
         rows, positions = np.nonzero(listed)
@@ -67,6 +71,10 @@ class Outcome:
             rank=positions + 1,
             fallback=ranking.scores[listed] <= NO_OPINION,
         )
+
+    @cached_property
+    def _predictions(self) -> pd.DataFrame:
+        raise NotImplementedError
 
     @cached_property
     def _relevant_pairs(self) -> pd.DataFrame:
@@ -79,8 +87,8 @@ class Outcome:
             raise NotMeasurable("A metric of lists needs their length, k.")
         pairs = self._relevant_pairs
         users = self._users_with_lists()
-        targets = Targets(np.searchsorted(users, pairs.index), pairs["item"].to_numpy())
-        return users, self._rank(users, self.k, targets)
+        held_out = HeldOut(np.searchsorted(users, pairs.index), pairs["item"].to_numpy())
+        return users, self._rank(users, self.k, held_out)
 
     def _users_with_lists(self) -> np.ndarray:
         return np.unique(self._relevant_pairs.index)
@@ -88,7 +96,7 @@ class Outcome:
     def _relevant_ratings(self) -> Ratings:
         raise NotImplementedError
 
-    def _rank(self, users: np.ndarray, k: int, targets: Targets) -> Ranking:
+    def _rank(self, users: np.ndarray, k: int, held_out: HeldOut) -> Ranking:
         raise NotImplementedError
 
 
@@ -105,18 +113,18 @@ class ModelOutcome(Outcome):
         return self.fitted.train
 
     @cached_property
-    def predictions(self) -> pd.DataFrame:
+    def _predictions(self) -> pd.DataFrame:
         if not self.fitted.model.predicts_ratings:
             raise NotMeasurable("It ranks items, and predicts no ratings.")
         test = self.test
-        prediction, fallback = self.fitted.coded.predict(test.user, test.item)
+        prediction, fallback = self.fitted.by_code.predict(test.user, test.item)
         return by_user(test.user, item=test.item, rating=test.value, prediction=prediction, fallback=fallback)
 
     def _relevant_ratings(self) -> Ratings:
         return relevant_ratings(self.train, self.test)
 
-    def _rank(self, users: np.ndarray, k: int, targets: Targets) -> Ranking:
-        return self.fitted.coded.rank(users, k, self._excluded, targets)
+    def _rank(self, users: np.ndarray, k: int, held_out: HeldOut) -> Ranking:
+        return self.fitted.by_code.rank(users, k, self._excluded, held_out)
 
 
 def relevant_ratings(train: Ratings, test: Ratings) -> Ratings:

@@ -1,5 +1,6 @@
 """Choose settings on validation data, which is cut from the training set."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -12,7 +13,7 @@ from recutils.data.ratings import Ratings
 from recutils.data.splits import Split, random_split
 from recutils.errors import NotApplicable
 from recutils.evaluation.metrics import Metric, as_metric, measure
-from recutils.evaluation.outcome import ModelOutcome, NotMeasurable
+from recutils.evaluation.outcome import ModelOutcome
 from recutils.evaluation.scoring import Models
 from recutils.genetic import Genome, Space, evolve, fittest, memoised
 from recutils.models.base import Model
@@ -28,21 +29,25 @@ class Validation:
             raise ValueError(f"Neither way is better for {self.metric.name!r}, so it cannot choose a model.")
         self.split = random_split(train, 0.2, seed)
         self.k = k
+        self.refusals: list[str] = []
 
     def losses(self, models: Iterable[Model]) -> list[float]:
-        """Each model's score, turned so that lower is better. It is inf for a model that cannot run."""
-        return sweep(partial(_loss, self.metric, self.k), self.split, models, "validation")
+        """Each model's score, turned so that lower is better.
+
+        It is inf for a model that cannot be scored, and the reason joins `refusals`.
+        """
+        results = sweep(partial(_loss, self.metric, self.k), self.split, models, "validation")
+        self.refusals += [result for result in results if isinstance(result, str)]
+        return [np.inf if isinstance(result, str) else result for result in results]
 
 
-def _loss(metric: Metric, k: int, split: Split, model: Model) -> float:
+def _loss(metric: Metric, k: int, split: Split, model: Model) -> float | str:
     try:
         score = measure(metric, ModelOutcome(model.fit(split.train), split.test, k)).value
-    except NotMeasurable as reason:
-        raise ValueError(f"{model.label} cannot be tuned for {metric.name}. {reason}") from None
-    except NotApplicable:
-        return np.inf
+    except NotApplicable as reason:
+        return f"{type(model).__name__} cannot be scored by {metric.name}. {reason}"
     if np.isnan(score):
-        return np.inf
+        return f"{metric.name} has no value on the validation ratings."
     return -score if metric.higher_is_better else score
 
 
@@ -53,7 +58,9 @@ def best_on_validation(
     validation = Validation(train, metric, k, seed)
     losses = dict(zip(models, validation.losses(models.values()), strict=True))
     if np.isinf(min(losses.values())):
-        raise NotApplicable(f"No model's {validation.metric.name} can be measured on the validation ratings.")
+        raise NotApplicable(validation.refusals[0])
+    for reason in dict.fromkeys(validation.refusals):
+        warnings.warn(reason, stacklevel=2)
     return min(losses, key=lambda name: losses[name])
 
 
@@ -63,7 +70,8 @@ class Tuned:
 
     Attributes:
         model: The model with the best settings. It is not fitted.
-        history: Every genome that was scored: its generation, its settings and its loss (`fitness`).
+        history: Every genome that was scored: its generation, its settings and its `fitness`. Lower is
+            fitter, so a metric where higher is better is negated.
     """
 
     model: Model
@@ -97,7 +105,10 @@ def tune(
         The best model as `.model`, and every genome with its loss as `.history`.
     """
     if unknown := set(space) - {setting.name for setting in fields(model)}:
-        raise ValueError(f"{type(model).__name__} has no setting {min(unknown)!r}.")
+        raise ValueError(
+            f"{type(model).__name__} has no setting {min(unknown)!r}. A setting is an annotated field of a "
+            "model whose class has @dataclass(frozen=True)."
+        )
     validation = Validation(train, metric or ("RMSE" if model.predicts_ratings else "nDCG"), k, seed)
 
     @memoised
@@ -106,5 +117,5 @@ def tune(
 
     history = evolve(lambda genomes, _: losses(genomes), space, population, generations, seed)
     if np.isinf(history["fitness"]).all():
-        raise NotApplicable(f"No setting of {model.label} in this space can run on these ratings.")
+        raise NotApplicable(f"No setting in this space can be scored. {validation.refusals[0]}")
     return Tuned(replace(model, **fittest(history)), history)

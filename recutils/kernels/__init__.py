@@ -1,1 +1,1 @@
-"""Compiled loops. They exist for speed alone; the mathematics is stated in `recutils.models`."""
+"""Compiled loops and hand-written linear algebra. They are for speed; their callers state the methods."""

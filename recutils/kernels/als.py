@@ -62,13 +62,13 @@ def _conjugate_gradients(
     direction = np.intp(_DIRECTION)
     product = np.intp(_PRODUCT)
     residual = np.intp(_RESIDUAL)
-    lanes = vectors.shape[1] // LANES
+    n_chunks = vectors.shape[1] // LANES
     for row in range(len(vectors)):
         first = starts[row]
         last = starts[row + 1]
-        for lane in range(lanes):
-            store(work, direction, lane * LANES, load(vectors, row, lane * LANES))
-            store(work, residual, lane * LANES, splat(0))
+        for chunk in range(n_chunks):
+            store(work, direction, chunk * LANES, load(vectors, row, chunk * LANES))
+            store(work, residual, chunk * LANES, splat(0))
         squared_residual = np.float32(0)
         for step in range(_STEPS + 1):  # step 0 only finds the residual b - A p, and the first direction
             target_weight = np.float32(0 if step else 1 + confidence)
@@ -82,8 +82,8 @@ def _conjugate_gradients(
             if squared_residual < 1e-20:
                 break
             beta = splat(squared_residual / previous if step else 0)
-            for lane in range(lanes):
-                at = lane * LANES
+            for chunk in range(n_chunks):
+                at = chunk * LANES
                 store(work, direction, at, fma(beta, load(work, direction, at), load(work, residual, at)))
 
 
@@ -103,11 +103,11 @@ def _multiply(
 
     Four terms are taken at a time, in a, b, c and d, so that no addition waits for the one before.
     """
-    lanes = work.shape[1] // LANES
+    n_chunks = work.shape[1] // LANES
 
     # The product starts as gram v.
-    for lane in range(lanes):
-        at = lane * LANES
+    for chunk in range(n_chunks):
+        at = chunk * LANES
         a = b = c = d = splat(0)
         for group in range(len(gram) // 4):
             k = 4 * group
@@ -122,8 +122,8 @@ def _multiply(
         n = start + 4 * group
         i, j, k, m = columns[n], columns[n + 1], columns[n + 2], columns[n + 3]
         a = b = c = d = splat(0)
-        for lane in range(lanes):
-            at = lane * LANES
+        for chunk in range(n_chunks):
+            at = chunk * LANES
             v = load(work, _DIRECTION, at)
             a = fma(v, load(fixed, i, at), a)
             b = fma(v, load(fixed, j, at), b)
@@ -133,8 +133,8 @@ def _multiply(
         b = splat(confidence * total(b) - target_weight * preferences[n + 1])
         c = splat(confidence * total(c) - target_weight * preferences[n + 2])
         d = splat(confidence * total(d) - target_weight * preferences[n + 3])
-        for lane in range(lanes):
-            at = lane * LANES
+        for chunk in range(n_chunks):
+            at = chunk * LANES
             terms = fma(a, load(fixed, i, at), fma(b, load(fixed, j, at), splat(0)))
             terms = fma(c, load(fixed, k, at), fma(d, load(fixed, m, at), terms))
             store(work, _PRODUCT, at, fma(splat(1), terms, load(work, _PRODUCT, at)))

@@ -117,7 +117,7 @@ def draw_vectors(
     (Bhattacharya, Chakraborty and Mallick 2016, "Fast sampling with Gaussian scale mixture priors in
     high-dimensional regression").
     """
-    lanes = design.shape[1] // LANES
+    n_chunks = design.shape[1] // LANES
     for row in range(len(vectors)):
         first = starts[row]
         count = starts[row + 1] - first
@@ -127,8 +127,8 @@ def draw_vectors(
 
         if not few:  # the normal equations start as those of the prior
             for j in range(size):
-                for lane in range(lanes):
-                    store(system, j, lane * LANES, splat(0))
+                for chunk in range(n_chunks):
+                    store(system, j, chunk * LANES, splat(0))
                 system[j, j] = 1
                 system[j, size] = vectors[row, j]
 
@@ -139,8 +139,10 @@ def draw_vectors(
                 at = np.uintp(first + done + n)
                 other = np.uintp(columns[at])
                 weight = own_inverse_sd[row] * other_inverse_sd[other]
-                for lane in range(lanes):
-                    store(x, n, lane * LANES, fma(splat(weight), load(design, other, lane * LANES), splat(0)))
+                for chunk in range(n_chunks):
+                    store(
+                        x, n, chunk * LANES, fma(splat(weight), load(design, other, chunk * LANES), splat(0))
+                    )
                 x[n, size] = weight * (latents[at] - design[other, size])
             if not few:
                 _add_gram(system, x, gathered, size)
@@ -175,8 +177,8 @@ def draw_vectors(
 def _add_gram(system: np.ndarray, x: np.ndarray, count: int, size: int) -> None:
     """Add the upper triangle of `x[:count].T @ x[:count]`, with eight rows at a time held in registers."""
     for top in range(0, size, 8):
-        for lane in range(top // LANES, x.shape[1] // LANES):
-            at = lane * LANES
+        for chunk in range(top // LANES, x.shape[1] // LANES):
+            at = chunk * LANES
             a = b = c = d = e = f = g = h = splat(0)
             j = np.intp(np.uint32(top))  # known not to be negative, so indexing needs no test
             for n in range(count):
@@ -198,8 +200,8 @@ def _eliminate(system: np.ndarray, size: int) -> None:
     """Gaussian elimination on the upper triangle of a symmetric system whose right side is column `size`."""
     for j in range(size):
         scale = splat(np.float32(-1) / system[j, j])
-        for lane in range((j + 1) // LANES, size // LANES + 1):
-            at = lane * LANES
+        for chunk in range((j + 1) // LANES, size // LANES + 1):
+            at = chunk * LANES
             pivot_row = fma(scale, load(system, j, at), splat(0))
             for i in range(j + 1, min(size, at + LANES)):
                 store(system, i, at, fma(splat(system[j, np.uintp(i)]), pivot_row, load(system, i, at)))

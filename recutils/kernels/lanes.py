@@ -129,14 +129,14 @@ def total(_: Any, value: Any) -> Any:
 def dot(left: np.ndarray, i: int, right: np.ndarray, j: int) -> float:
     """`left[i] @ right[j]`."""
     sums = splat(0)
-    for lane in range(left.shape[1] // LANES):
-        sums = fma(load(left, i, lane * LANES), load(right, j, lane * LANES), sums)
+    for chunk in range(left.shape[1] // LANES):
+        sums = fma(load(left, i, chunk * LANES), load(right, j, chunk * LANES), sums)
     return total(sums)
 
 
 @kernel
 def add(left: np.ndarray, i: int, scale: float, right: np.ndarray, j: int) -> None:
     """`left[i] += scale * right[j]`."""
-    for lane in range(left.shape[1] // LANES):
-        at = lane * LANES
+    for chunk in range(left.shape[1] // LANES):
+        at = chunk * LANES
         store(left, i, at, fma(splat(scale), load(right, j, at), load(left, i, at)))

@@ -67,7 +67,7 @@ def shuffle_within_rows(starts: np.ndarray, uniform_draws: np.ndarray) -> np.nda
 @kernel
 def biased_mf_pass(
     ratings: np.ndarray,
-    lanes: tuple,
+    unroll: tuple,
     p: np.ndarray,
     q: np.ndarray,
     user_biases: np.ndarray,
@@ -77,7 +77,7 @@ def biased_mf_pass(
 ) -> None:
     """Take one step for each `RATING` record, in order.
 
-    `lanes` is any tuple with one entry for each `LANES` columns of p. A tuple's length is known when
+    `unroll` is any tuple with one entry for each `LANES` columns of p. A tuple's length is known when
     compiling, so the loops over it unroll.
     """
     for at in range(len(ratings)):
@@ -85,17 +85,17 @@ def biased_mf_pass(
         item = ratings[at]["item"]
         upcoming = ratings[min(at + _LOOKAHEAD, len(ratings) - 1)]
         products = splat(0)
-        for lane in range(len(lanes)):
-            prefetch(p, upcoming["user"], lane * LANES)
-            prefetch(q, upcoming["item"], lane * LANES)
-            products = fma(load(p, user, lane * LANES), load(q, item, lane * LANES), products)
+        for chunk in range(len(unroll)):
+            prefetch(p, upcoming["user"], chunk * LANES)
+            prefetch(q, upcoming["item"], chunk * LANES)
+            products = fma(load(p, user, chunk * LANES), load(q, item, chunk * LANES), products)
         user_bias = user_biases[user]
         item_bias = item_biases[item]
         error = ratings[at]["value"] - user_bias - item_bias - total(products)
         step = learning_rate * error
         user_biases[user] = decay * user_bias + step
         item_biases[item] = decay * item_bias + step
-        _update_pair(p, user, q, item, decay, step, step, len(lanes))
+        _update_pair(p, user, q, item, decay, step, step, len(unroll))
 
 
 @kernel
@@ -123,7 +123,7 @@ def svdpp_epoch(
     """
     asymmetric = len(residuals) > 0
     one = np.float32(1)
-    lanes = user_vectors.shape[1] // LANES
+    n_chunks = user_vectors.shape[1] // LANES
     change = np.empty((1, user_vectors.shape[1]), np.float32)
     for user in users:
         rated = range(by_user.starts[user], by_user.starts[user + 1])
@@ -152,7 +152,7 @@ def svdpp_epoch(
             step = learning_rate * error
             user_bias = decay * user_bias + step
             item_biases[item] = decay * item_biases[item] + step
-            _update_pair(user_vectors, user, q, item, decay, step * squared_weights, step, lanes)
+            _update_pair(user_vectors, user, q, item, decay, step * squared_weights, step, n_chunks)
             total_decay *= decay
         user_biases[user] = user_bias
 
@@ -168,11 +168,18 @@ def svdpp_epoch(
 
 @kernel
 def _update_pair(
-    p: np.ndarray, user: int, q: np.ndarray, item: int, decay: float, p_step: float, q_step: float, lanes: int
+    p: np.ndarray,
+    user: int,
+    q: np.ndarray,
+    item: int,
+    decay: float,
+    p_step: float,
+    q_step: float,
+    n_chunks: int,
 ) -> None:
     """Shrink p[user] and q[item], and move each along the other."""
-    for lane in range(lanes):
-        at = lane * LANES
+    for chunk in range(n_chunks):
+        at = chunk * LANES
         old_p = load(p, user, at)
         old_q = load(q, item, at)
         store(p, user, at, fma(splat(p_step), old_q, fma(splat(decay), old_p, splat(-0.0))))
@@ -184,7 +191,7 @@ def _scale_and_add(
     left: np.ndarray, i: int, left_scale: float, right_scale: float, right: np.ndarray, j: int
 ) -> None:
     """`left[i] = left_scale * left[i] + right_scale * right[j]`."""
-    for lane in range(left.shape[1] // LANES):
-        at = lane * LANES
+    for chunk in range(left.shape[1] // LANES):
+        at = chunk * LANES
         scaled = fma(splat(left_scale), load(left, i, at), splat(-0.0))
         store(left, i, at, fma(splat(right_scale), load(right, j, at), scaled))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -31,9 +31,7 @@ class Model(ABC):
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, np.generic):  # a small NumPy integer would overflow in sizes
-                object.__setattr__(self, field.name, value.item())
+            object.__setattr__(self, field.name, _without_numpy(getattr(self, field.name)))
         validate(self)
 
     @abstractmethod
@@ -63,7 +61,13 @@ class Model(ABC):
         if len(ratings) == 0:
             raise DataError("There are no ratings to fit.")
         with one_blas_thread():
-            return Fitted(self, ratings, self.scorer(ratings))
+            scorer = self.scorer(ratings)
+        if not isinstance(scorer, Scorer):
+            raise TypeError(
+                f"{type(self).__name__}.scorer must return a ru.Scorer, not a {type(scorer).__name__}. "
+                "To use another model, call its scorer method and not fit."
+            )
+        return Fitted(self, ratings, scorer)
 
     @property
     def label(self) -> str:
@@ -75,3 +79,10 @@ class Model(ABC):
         ]
         name = type(self).__name__
         return f"{name}({', '.join(changed)})" if changed else name
+
+
+def _without_numpy(value: Any) -> Any:
+    """NumPy's numbers as Python's, since a small NumPy integer would overflow in sizes."""
+    if type(value) is tuple:
+        return tuple(map(_without_numpy, value))
+    return value.item() if isinstance(value, np.generic) else value

@@ -11,9 +11,9 @@ from recutils.data.matrices import each_row, with_values
 from recutils.data.ratings import Ratings
 from recutils.errors import require_memory
 from recutils.models.base import Model
-from recutils.models.gibbs import Chain, Side
+from recutils.models.gibbs import Chain, SideState
 from recutils.models.levels import RatingLevels
-from recutils.models.lowrank import LowRank
+from recutils.models.lowrank import FACTORS, ITEM_BIAS, USER_BIAS, LowRank
 from recutils.models.prior_features import FeatureMap
 from recutils.models.settings import NonNegativeInt, PositiveInt
 from recutils.threads import progress
@@ -21,11 +21,6 @@ from recutils.threads import progress
 _BURN_IN_SHARE = 0.15
 _WINDOWS = 10  # runs of steps, within each of which the draws are averaged
 _EM_STEPS = 20  # of a fold-in
-
-# The columns of the scorer's vectors. Where one side has its bias, the other has 1.
-_USER_BIAS = 0
-_ITEM_BIAS = 1
-_FACTORS = slice(2, None)
 
 
 @dataclass(frozen=True)
@@ -89,8 +84,8 @@ class BayesianMF(Model):
         user_prior_variances = chain.users.prior_score_variances(chain.items)
         item_prior_variances = chain.items.prior_score_variances(chain.users)
         return BayesianMFScorer(
-            user_vectors=_join_windows(users.vectors, _USER_BIAS),
-            item_vectors=_join_windows(items.vectors, _ITEM_BIAS),
+            user_vectors=_join_windows(users.vectors, USER_BIAS),
+            item_vectors=_join_windows(items.vectors, ITEM_BIAS),
             user_noise=users.noise,
             item_noise=items.noise,
             user_variance=_posterior_variance(user_prior_variances, users.total_precision(items)),
@@ -111,7 +106,7 @@ class _WindowMeans:
     has one average.
     """
 
-    def __init__(self, side: Side, window_lengths: list[int]) -> None:
+    def __init__(self, side: SideState, window_lengths: list[int]) -> None:
         n_windows = len(window_lengths)
         n_rows, size = side.vectors.shape
         self.side = side
@@ -204,7 +199,7 @@ class BayesianMFScorer(LowRank):
             vectors[:, person] = self._most_probable_vectors(items, ratings, sd)
             total_precision[person] = np.sum(sd**-2)
 
-        mean = self.scores_of(_join_windows(vectors, _USER_BIAS))
+        mean = self.scores_of(_join_windows(vectors, USER_BIAS))
         person_variance = _posterior_variance(self.prior_score_variances, total_precision)
         catalogue = slice(self.n_items)
         variance = (
@@ -213,7 +208,7 @@ class BayesianMFScorer(LowRank):
         return self.levels.expected_rating(mean, variance)
 
     def item_factors(self) -> np.ndarray:
-        factors = self.item_vectors[:, _FACTORS]
+        factors = self.item_vectors[:, FACTORS]
         return factors - factors.mean(axis=0)
 
     def _most_probable_vectors(self, items: np.ndarray, ratings: np.ndarray, sd: np.ndarray) -> np.ndarray:
@@ -223,13 +218,13 @@ class BayesianMFScorer(LowRank):
         """
         n_windows, size, _ = self.prior_covariance.shape
         design = np.ones((n_windows, len(items), size))
-        design[:, :, 1:] = np.split(self.item_vectors[items, _FACTORS] * n_windows**0.5, n_windows, axis=1)
+        design[:, :, 1:] = np.split(self.item_vectors[items, FACTORS] * n_windows**0.5, n_windows, axis=1)
         design /= sd[:, None]
         posterior_precision = np.linalg.inv(self.prior_covariance) + design.mT @ design
         gain = np.linalg.solve(posterior_precision, design.mT)
 
         level = self.levels.level_of(ratings)
-        item_biases = self.item_vectors[items, _ITEM_BIAS]
+        item_biases = self.item_vectors[items, ITEM_BIAS]
         low = (self.levels.cuts[level] - item_biases) / sd
         high = (self.levels.cuts[level + 1] - item_biases) / sd
 
@@ -254,7 +249,7 @@ def _join_windows(vectors: np.ndarray, bias_column: int) -> np.ndarray:
     n_windows, n_rows, size = vectors.shape
     joined = np.ones((n_rows, 2 + n_windows * (size - 1)), np.float32)
     joined[:, bias_column] = vectors[:, :, 0].mean(axis=0)
-    for window, columns in enumerate(np.split(joined[:, _FACTORS], n_windows, axis=1)):
+    for window, columns in enumerate(np.split(joined[:, FACTORS], n_windows, axis=1)):
         columns[:] = vectors[window, :, 1:] / n_windows**0.5
     return joined
 

@@ -97,7 +97,7 @@ class CoClustering(Model):
             user_clusters = rng.integers(n_user_clusters, size=len(ratings.users))
             item_clusters = rng.integers(n_item_clusters, size=len(ratings.items))
 
-        users = _Side(
+        users = _Clustering(
             self,
             ratings.by_user,
             ratings.user_means,
@@ -106,7 +106,7 @@ class CoClustering(Model):
             n_user_clusters,
             uses_own_means=self.scheme in (3, 5),
         )
-        items = _Side(
+        items = _Clustering(
             self,
             ratings.by_item,
             ratings.item_means,
@@ -189,7 +189,7 @@ class _Terms(NamedTuple):
     co_cluster: np.ndarray
 
 
-class _Side:
+class _Clustering:
     """The clustering of the users, or of the items, during a fit.
 
     It is written for the users, with `items` as the other side. The items use it with the roles exchanged.
@@ -230,7 +230,7 @@ class _Side:
         self.clusters = clusters
         self.n_clusters = n_clusters
 
-    def update_sums(self, items: "_Side") -> None:
+    def update_sums(self, items: "_Clustering") -> None:
         """Sum each user's ratings by the items' current clusters."""
         self.sums = np.zeros((self.n_rows, items.n_clusters, N_SUMS))
 
@@ -239,7 +239,7 @@ class _Side:
 
         in_blocks(add, self.n_rows, self.rows_per_block)
 
-    def terms(self, items: "_Side") -> _Terms:
+    def terms(self, items: "_Clustering") -> _Terms:
         """The scheme's formula, split into three terms."""
         counts, totals = co_cluster_sums(self.sums, self.clusters, self.n_clusters)
         co_cluster_means = self._mean(totals, counts)  # B
@@ -267,7 +267,7 @@ class _Side:
             co_cluster=shared,
         )
 
-    def reassign(self, items: "_Side") -> bool:
+    def reassign(self, items: "_Clustering") -> bool:
         """Move each user to the cluster that predicts their ratings best, and say whether any moved."""
         self.update_sums(items)
         terms = self.terms(items)

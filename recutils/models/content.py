@@ -55,9 +55,6 @@ class TagScorer(Scorer):
         if len(self.tag_names) == 0:
             raise NotApplicable("No two items share an attribute other than a title.")
 
-    def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.where(items < 0, np.nan, super().pairs(users, items))
-
     def rows(self, users: np.ndarray) -> np.ndarray:
         scores = self.fold_in(self.by_user[users])
         scores[users < 0] = np.nan

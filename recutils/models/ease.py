@@ -25,14 +25,16 @@ class EASE(Model):
     It learns a weight from every item to every other item. An item's score is the sum of the weights from
     the items that the person rated, each times their preference for it.
 
-        P = (X'X + shrinkage I)^-1
+        P = (Z'Z + shrinkage I)^-1,  with Z_ui = s_u X_ui t_i
         B_ji = -P_ji / P_ii, and B_ii = 0
-        score_ui = sum over j of X_uj B_ji
+        score_ui = (1 + 4 n_i / n) ** -discount * sum over j of X_uj B_ji t_j / t_i
 
-        X   users by items: the preference (r / 5) ** emphasis, with r the rating moved to a scale of
-            1 to 5, and 0 where there is no rating
-        I   the identity matrix
-        B   the weights: B_ji leads from item j to item i
+        X         users by items: the preference (r / 5) ** emphasis, with r the rating moved to a scale
+                  of 1 to 5, and 0 where there is no rating
+        s_u, t_i  in proportion to (1 + the squared length of X's row u, or column i) ** (-balance / 2)
+        I         the identity matrix
+        B         the weights: B_ji leads from item j to item i
+        n_i, n    item i's number of ratings, and that of the item of an average rating
 
     `emphasis`, `balance` and `discount` are additions to the source. Its model of binary data is
     `EASE(shrinkage=500, emphasis=0, balance=0, discount=0)`. Memory grows with the square of the number
@@ -43,7 +45,7 @@ class EASE(Model):
         emphasis: How much more a high rating counts than a low one. With 0, all ratings count the same.
         balance: While B is learned, the rows and columns of X are divided by this power of their lengths,
             so that prolific users and popular items count for less. 0 leaves X as it is.
-        discount: Each item's score is divided by this power of its popularity. 0 leaves scores as they are.
+        discount: How much popular items' scores are lowered. 0 leaves scores as they are.
 
     Source:
         Steck (2019), "Embarrassingly Shallow Autoencoders for Sparse Data".

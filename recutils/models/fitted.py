@@ -11,9 +11,9 @@ from recutils.data.attributes import Constraints, item_attributes, matching
 from recutils.data.ids import as_index, look_up
 from recutils.data.ratings import Ratings
 from recutils.errors import DataError
-from recutils.models.coded import CodedModel
 from recutils.models.fallback import NO_OPINION, fallback_ratings
 from recutils.models.ranking import Ranking
+from recutils.models.recommender import Recommender
 from recutils.models.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Fitted:
         self.model = model
         self.train = train
         self.scorer = scorer
-        self.coded = CodedModel(scorer, train, model.predicts_ratings)
+        self.by_code = Recommender(scorer, train, model.predicts_ratings)
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """Predict ratings.
@@ -47,9 +47,9 @@ class Fitted:
 
         Returns:
             A rating inside the scale for each pair. Where the model has no opinion it is the fallback:
-            the item's mean, else the user's, else the global one.
+            the item's mean, else the user's, else the global one. A ranker always gives the fallback.
         """
-        predictions, _ = self.coded.predict(*self._pair_codes(users, items))
+        predictions, _ = self.by_code.predict(*self._pair_codes(users, items))
         return predictions
 
     def predict_frame(self, users: Any, items: Any, interval: float | None = None) -> pd.DataFrame:
@@ -65,7 +65,7 @@ class Fitted:
         """
         users, items = _paired(users, items)
         user_codes, item_codes = self._pair_codes(users, items)
-        prediction, fallback = self.coded.predict(user_codes, item_codes)
+        prediction, fallback = self.by_code.predict(user_codes, item_codes)
         frame = pd.DataFrame({"user": users, "item": items, "prediction": prediction, "fallback": fallback})
         if interval is not None:
             if not 0 < interval < 1:
@@ -84,7 +84,7 @@ class Fitted:
         Returns:
             A score for each pair: not clipped, and NaN where the model has no opinion.
         """
-        return self.coded.score(*self._pair_codes(users, items))
+        return self.by_code.score(*self._pair_codes(users, items))
 
     def recommend(
         self, users: Any = None, n: int = 10, candidates: Any = None, where: Constraints | None = None
@@ -99,11 +99,12 @@ class Fitted:
 
         Returns:
             The columns user, item, rank and score. Items on which the model has no opinion come last, the
-            most rated first, and the frame's `attrs["fallback"]` counts them.
+            most rated first. They show the fallback rating, or the score above them if that is lower, and
+            the frame's `attrs["fallback"]` counts them.
         """
         ids = self.train.users[self.train.user_counts > 0] if users is None else as_index(users).unique()
         codes = look_up(self.train.users, ids)
-        ranking = self.coded.rank(codes, n, self._excluded(candidates, where))
+        ranking = self.by_code.rank(codes, n, self._excluded(candidates, where))
         return self._list_frame(ranking, ids, codes)
 
     def recommend_new(
@@ -130,7 +131,7 @@ class Fitted:
             NotApplicable: The model cannot fold in a new person.
         """
         people = self._new_people(ratings)
-        ranking = self.coded.rank_new(
+        ranking = self.by_code.rank_new(
             self._profiles(people), people.user_hashes, n, self._excluded(candidates, where)
         )
         lists = self._list_frame(ranking, people.users, np.full(len(people.users), -1))
@@ -149,7 +150,7 @@ class Fitted:
         Raises:
             NotApplicable: The model has no notion of similar items.
         """
-        ranking = self.coded.rank_similar(self._item_code(item), n)
+        ranking = self.by_code.rank_similar(self._item_code(item), n)
         return self._list_frame(ranking, pd.Index([0]), np.array([-1])).drop(columns="user")
 
     def explain(self, user: Any, item: Any, n: int = 5) -> pd.DataFrame:
@@ -198,8 +199,15 @@ class Fitted:
             frame = ratings.to_frame()
         elif isinstance(ratings, pd.DataFrame):
             frame = ratings
-        else:
+        elif isinstance(ratings, Mapping | pd.Series) and not any(
+            map(pd.api.types.is_list_like, dict(ratings).values())
+        ):
             frame = pd.DataFrame(list(ratings.items()), columns=["item", "rating"]).assign(user=0)
+        else:
+            raise DataError(
+                "Give one person's ratings as {item: rating}, or many people's as a frame with the columns "
+                "user, item and rating."
+            )
         return Ratings.from_frame(frame, self.train.declared_scale)
 
     def _profiles(self, people: Ratings) -> csr_array:

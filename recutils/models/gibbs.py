@@ -55,8 +55,8 @@ class Chain:
         starts = np.append(by_user.indptr, by_user.indptr[-1])
         numbers = np.arange(by_user.nnz, dtype=starts.dtype)
         positions = csr_array((numbers, by_user.indices, starts), (n_users + 1, n_items + 1))
-        self.users = Side(positions, ratings.user_attributes, factors, _USER_PRECISION_SHAPE, self.rng)
-        self.items = Side(
+        self.users = SideState(positions, ratings.user_attributes, factors, _USER_PRECISION_SHAPE, self.rng)
+        self.items = SideState(
             positions.T.tocsr(), ratings.item_attributes, factors, _ITEM_PRECISION_SHAPE, self.rng
         )
         self.latents = np.zeros(by_user.nnz, np.float32)
@@ -102,7 +102,7 @@ class Chain:
         users.for_each_block(draw)
 
 
-class Side:
+class SideState:
     """The state of the users, or of the items. A row is one user or one item.
 
     Attributes:
@@ -222,7 +222,7 @@ class Side:
         squares = np.bincount(self.feature_map.groups, (whitened_weights**2).sum(axis=1))
         self.shrinkage = rng.standard_gamma(3 + self._group_sizes * size / 2) / (0.1 + squares / 2)
 
-    def draw_vectors(self, other: "Side", latents: np.ndarray) -> None:
+    def draw_vectors(self, other: "SideState", latents: np.ndarray) -> None:
         """Draw each row's whole vector at once, in coordinates where its prior has unit covariance."""
         root = self._covariance_root
         size = len(root)
@@ -253,7 +253,7 @@ class Side:
 
         self._moments = np.sum(self.for_each_block(draw), axis=0)
 
-    def prior_score_variances(self, other: "Side") -> np.ndarray:
+    def prior_score_variances(self, other: "SideState") -> np.ndarray:
         """The variance of a typical score before a row's own ratings are seen, by independent direction."""
         root = np.linalg.cholesky(self.covariance).astype(np.float32)
         regressors = other.design(root)[:, : len(root)]

@@ -10,6 +10,11 @@ from recutils.kernels.products import pair_products
 from recutils.models.scorer import Scorer
 from recutils.threads import in_blocks
 
+# The columns of vectors that carry biases. Where one side has its bias, the other has a constant.
+USER_BIAS = 0
+ITEM_BIAS = 1
+FACTORS = slice(2, None)
+
 _SCORES_PER_TILE = 2**18
 _PAIRS_PER_BLOCK = 2**15
 
@@ -20,9 +25,11 @@ class LowRank(Scorer):
 
         score_ui = user_vectors[u] . item_vectors[i]
 
-    Return one from `Model.scorer` to use factors that were learned elsewhere, such as by another library.
+    Return one from `Model.scorer` to use another library's factors. Learn them there, from the ratings
+    that it is given: factors from the whole data have seen the test set.
     It scores pairs, makes lists and finds similar items. It cannot score a new person, unless a subclass
-    defines `fold_in`. For biases, add two columns: (b_u, 1) for the users and (1, b_i) for the items.
+    defines `fold_in`, for instance as `self.scores_of(profiles @ self.item_vectors)`. For biases,
+    add two columns: (b_u, 1) for the users and (1, b_i) for the items.
 
     A subclass that sets `scores_cold` gives each array one more row, at the end, which serves code -1.
 

@@ -2,6 +2,13 @@
 
 A higher score comes first. Equal scores follow a shuffle that is fixed by the user's and the items' ids.
 It differs from user to user, so a model that scores everything alike does as well as chance.
+
+`Fitted` turns ids into codes. `Recommender` asks the scorer for scores and masks them, which makes a `Tile`.
+`rank` orders the tiles with the kernels in `kernels/top_n.py`. On the way, a score can be:
+
+    NaN                 the scorer has no opinion; masking replaces it
+    NO_OPINION or less  what replaces it: under every real score, with the most rated items first
+    -inf                never listed: a seen or excluded item, or the empty end of a list
 """
 
 from collections.abc import Callable, Iterator
@@ -24,7 +31,7 @@ class Tile(NamedTuple):
     scores: np.ndarray
 
 
-class Targets(NamedTuple):
+class HeldOut(NamedTuple):
     """Pairs whose ranks are wanted, sorted by `rows`: the position of each pair's user among those ranked.
 
     `negatives` may give each pair a row of other items (padded with -1) to be ranked among as well.
@@ -36,7 +43,7 @@ class Targets(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """Each user's list as a row of `items` and of `scores` (-inf past its end), and the targets' results.
+    """Each user's list as a row of `items` and of `scores` (-inf past its end), and the held-out ranks.
 
     Ranks start at 1. An item that cannot be listed has the rank inf and the score -inf.
     """
@@ -45,10 +52,10 @@ class Ranking(NamedTuple):
     scores: np.ndarray
     ranks: np.ndarray
     ranks_among_negatives: np.ndarray
-    target_scores: np.ndarray
+    held_out_scores: np.ndarray
 
 
-NO_TARGETS = Targets(np.empty(0, np.intp), np.empty(0, np.int32))
+NONE_HELD_OUT = HeldOut(np.empty(0, np.intp), np.empty(0, np.int32))
 
 
 def rank(
@@ -57,7 +64,7 @@ def rank(
     item_hashes: np.ndarray,
     n: int,
     block: int,
-    targets: Targets = NO_TARGETS,
+    held_out: HeldOut = NONE_HELD_OUT,
 ) -> Ranking:
     """Rank the items for some users, scoring each user once.
 
@@ -67,7 +74,7 @@ def rank(
         item_hashes: The hash of each item's id, by code.
         n: The length of the lists.
         block: How many users to score at a time.
-        targets: Pairs whose ranks are wanted.
+        held_out: Pairs whose ranks are wanted.
     """
     if not isinstance(n, int | np.integer) or n < 1:
         raise ValueError(f"n must be a whole number from 1, not {n!r}.")
@@ -76,23 +83,25 @@ def rank(
     ranking = Ranking(
         items=np.zeros((n_users, length), np.int32),
         scores=np.full((n_users, length), -np.inf, np.float32),
-        ranks=np.empty(len(targets.rows)),
-        ranks_among_negatives=np.empty(len(targets.rows)),
-        target_scores=np.empty(len(targets.rows), np.float32),
+        ranks=np.empty(len(held_out.rows)),
+        ranks_among_negatives=np.empty(len(held_out.rows)),
+        held_out_scores=np.empty(len(held_out.rows), np.float32),
     )
-    negatives = np.empty((len(targets.rows), 0), np.int32) if targets.negatives is None else targets.negatives
+    negatives = (
+        np.empty((len(held_out.rows), 0), np.int32) if held_out.negatives is None else held_out.negatives
+    )
 
     def rank_block(start: int, stop: int) -> None:
         users = slice(start, stop)
-        cases = slice(*np.searchsorted(targets.rows, [start, stop]))
-        has_targets = cases.stop > cases.start
+        cases = slice(*np.searchsorted(held_out.rows, [start, stop]))
+        has_held_out = cases.stop > cases.start
         top_items, top_scores = ranking.items[users], ranking.scores[users]
         kept = []
         for tile in tiles(users):
             merge_top(tile.scores, tile.items, user_hashes[users], item_hashes, top_items, top_scores)
-            if has_targets:  # a rank needs the whole row
+            if has_held_out:  # a rank needs the whole row
                 kept.append(tile)
-        if has_targets:
+        if has_held_out:
             whole = _joined(kept)
             column_of = np.full(len(item_hashes) + 1, -1, np.int32)  # the extra entry keeps -1 as -1
             column_of[whole.items] = np.arange(len(whole.items))
@@ -100,13 +109,13 @@ def rank(
                 whole.scores,
                 user_hashes[users],
                 item_hashes[whole.items],
-                rows=targets.rows[cases].astype(np.intp) - start,
-                columns=column_of[targets.items[cases]],
+                rows=held_out.rows[cases].astype(np.intp) - start,
+                columns=column_of[held_out.items[cases]],
                 negatives=column_of[negatives[cases]],
             )
             ranking.ranks[cases] = ranks
             ranking.ranks_among_negatives[cases] = ranks_among_negatives
-            ranking.target_scores[cases] = scores
+            ranking.held_out_scores[cases] = scores
 
     if n_users > block:
         next(tiles(slice(0, 1)))  # a scorer may build something on first use, and here it has every core
@@ -121,9 +130,12 @@ def rank_pairs(
     user_hashes: np.ndarray,
     item_hashes: np.ndarray,
     n: int,
-    targets: Targets = NO_TARGETS,
+    held_out: HeldOut = NONE_HELD_OUT,
 ) -> Ranking:
-    """`rank`, where only some pairs have a score. `rows` gives each pair's user among `user_hashes`."""
+    """`rank`, where only some pairs have a score. `rows` gives each pair's user among `user_hashes`.
+
+    The result's scores keep the order of those given, and not their values.
+    """
     # Whole numbers in the scores' order, so that float32 makes no ties of its own.
     levels = pd.Series(scores, dtype=float).groupby(rows).rank(method="dense").to_numpy(np.float32)
     given = csr_array((levels, (rows, items)), (len(user_hashes), len(item_hashes)))
@@ -135,7 +147,7 @@ def rank_pairs(
         dense[row_of_each_value(of_block), columns] = of_block.data
         yield Tile(present.astype(np.int32), dense)
 
-    return rank(tiles, user_hashes, item_hashes, n, block=64, targets=targets)
+    return rank(tiles, user_hashes, item_hashes, n, block=64, held_out=held_out)
 
 
 def _joined(tiles: list[Tile]) -> Tile:

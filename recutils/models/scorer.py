@@ -49,6 +49,7 @@ class Scorer:
         if len(users):
             n_items = self.rows(distinct[:1]).shape[1]
             in_blocks(fill, len(distinct), users_per_block(n_items), "scoring")
+        scores[items < 0] = np.nan  # a row has no column for an unknown item
         return scores
 
     def rows(self, users: np.ndarray) -> np.ndarray:
@@ -60,7 +61,7 @@ class Scorer:
         Returns:
             A new dense array of these users by all items, which the caller may overwrite.
         """
-        raise NotImplementedError(f"{type(self).__name__} scores pairs only.")
+        raise NotImplementedError(f"{type(self).__name__} scores pairs only. Use its pairs, or tiles.")
 
     def tiles(self, users: np.ndarray, n_items: int) -> Iterator[tuple[int, np.ndarray]]:
         """Score every item for some users, a run of items at a time. Narrow tiles stay in the cache.

@@ -36,5 +36,7 @@ def _validators(model: Any) -> dict[str, TypeAdapter]:
 
 
 def _states_a_rule(hint: Any) -> bool:
-    """A plain annotation such as `int` is only a hint, as in any other dataclass."""
-    return get_origin(hint) in (Annotated, Literal) or any(map(_states_a_rule, get_args(hint)))
+    """A plain annotation such as `int` is only a hint. A bool is checked, since "no" would be true."""
+    return (
+        hint is bool or get_origin(hint) in (Annotated, Literal) or any(map(_states_a_rule, get_args(hint)))
+    )

@@ -19,14 +19,9 @@ from recutils.kernels.sgd import RATING, biased_mf_pass, shuffle_into_blocks, sh
 from recutils.kernels.sparse import Sparse, sparse
 from recutils.models.base import Model
 from recutils.models.baselines import Baseline
-from recutils.models.lowrank import LowRank
+from recutils.models.lowrank import FACTORS, ITEM_BIAS, USER_BIAS, LowRank
 from recutils.models.settings import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from recutils.threads import in_blocks, progress
-
-# The columns of a scorer's vectors. Where one side has its bias, the other has a constant.
-_USER_BIAS = 0
-_ITEM_BIAS = 1
-_FACTORS = slice(2, None)
 
 _FOLD_IN_RIDGE = 5  # stands for early stopping, which is what restrains a short profile in training
 
@@ -75,7 +70,7 @@ class BiasedMF(Model):
         user_biases = np.zeros(n_users, np.float32)
         item_biases = np.zeros(n_items, np.float32)
         learning_rate, decay = self._learning_rate_and_decay()
-        lanes = (0,) * (p.shape[1] // LANES)
+        unroll = (0,) * (p.shape[1] // LANES)
 
         n_groups = int(np.clip(np.sqrt(len(ratings)) // 1000 * 2, 2, 16))
         shuffled, block_starts = _shuffled_blocks(ratings, n_groups, rng)
@@ -86,7 +81,7 @@ class BiasedMF(Model):
                 item_group = (user_group + shift) % n_groups
                 block = user_group * n_groups + item_group
                 in_block = shuffled[block_starts[block] : block_starts[block + 1]]
-                biased_mf_pass(in_block, lanes, p, q, user_biases, item_biases, learning_rate, decay)
+                biased_mf_pass(in_block, unroll, p, q, user_biases, item_biases, learning_rate, decay)
 
         for _ in progress(range(self.epochs), self.label):
             for shift in range(n_groups):
@@ -114,15 +109,15 @@ class BiasedMF(Model):
         item_biases: np.ndarray,
         implicit_factors: np.ndarray | None = None,
     ) -> "SGDScorer":
-        user_vectors = self._vectors(p, user_biases, _USER_BIAS)
-        item_vectors = self._vectors(q, item_biases, _ITEM_BIAS)
+        user_vectors = self._vectors(p, user_biases, USER_BIAS)
+        item_vectors = self._vectors(q, item_biases, ITEM_BIAS)
         if not np.isfinite(user_vectors.sum() + item_vectors.sum()):
             raise NotApplicable(f"{self.label} diverged on these ratings. Lower its learning_rate.")
         # Without ratings, the factors are still the random starting values.
         user_vectors[np.flatnonzero(ratings.user_counts == 0)] = 0
         item_vectors[np.flatnonzero(ratings.item_counts == 0)] = 0
-        user_vectors[:, _ITEM_BIAS] = 1
-        item_vectors[:, _USER_BIAS] = 1
+        user_vectors[:, ITEM_BIAS] = 1
+        item_vectors[:, USER_BIAS] = 1
         _to_rating_scale(user_vectors, ratings.mean, ratings.star)
         return SGDScorer(
             user_vectors, item_vectors, ratings.mean, ratings.star, self.regularisation, implicit_factors
@@ -132,7 +127,7 @@ class BiasedMF(Model):
         """One side's biases and factors in a scorer's columns, and a last row of zeros for unknown ids."""
         vectors = np.zeros((len(biases) + 1, self.factors + 2), np.float32)
         vectors[:-1, bias_column] = biases
-        vectors[:-1, _FACTORS] = factors[:, : self.factors]
+        vectors[:-1, FACTORS] = factors[:, : self.factors]
         return vectors
 
 
@@ -223,6 +218,8 @@ class AsySVD(SVDpp):
         x_j       item j's explicit factors: what rating it above the baseline says about a user
         y_j       item j's implicit factors: what rating it at all says about a user
 
+    A new person is folded in as `SVDpp` does it, with a ridge regression in place of the sum over x_j.
+
     Args:
         factors: The length of each vector.
         epochs: The number of passes over the ratings.
@@ -263,7 +260,7 @@ class SGDScorer(LowRank):
     implicit_factors: np.ndarray | None
 
     def item_factors(self) -> np.ndarray:
-        return self.item_vectors[:, _FACTORS]
+        return self.item_vectors[:, FACTORS]
 
     def fold_in(self, profiles: csr_array) -> np.ndarray:
         """Find each person's b_u and p_u by ridge regression, with the items' vectors held fixed."""
@@ -277,12 +274,12 @@ class SGDScorer(LowRank):
         """One person's vector: any implicit part, plus a regression on what that leaves unexplained."""
         rated = self.item_vectors[items]
         vector = np.zeros(rated.shape[1])
-        vector[_ITEM_BIAS] = 1
+        vector[ITEM_BIAS] = 1
         if self.implicit_factors is not None:
-            vector[_FACTORS] = self.implicit_factors[items].sum(axis=0) / np.sqrt(len(items))
+            vector[FACTORS] = self.implicit_factors[items].sum(axis=0) / np.sqrt(len(items))
         residuals = (ratings - self.mean) / self.unit - rated @ vector
 
-        free = np.arange(len(vector)) != _ITEM_BIAS
+        free = np.arange(len(vector)) != ITEM_BIAS
         design = rated[:, free].astype(np.float64)
         ridge = (_FOLD_IN_RIDGE + self.regularisation * len(items)) * np.eye(free.sum())
         vector[free] += np.linalg.solve(design.T @ design + ridge, design.T @ residuals)
@@ -296,7 +293,7 @@ def _standardised(values: np.ndarray, ratings: Ratings) -> np.ndarray:
 def _to_rating_scale(user_vectors: np.ndarray, mean: float, unit: float) -> None:
     """Change user vectors in place, so that their products are ratings and not standardised ones."""
     user_vectors *= unit
-    user_vectors[:, _USER_BIAS] += mean
+    user_vectors[:, USER_BIAS] += mean
 
 
 def _shuffled_blocks(

@@ -39,11 +39,7 @@ class Sample:
     def __init__(self, ratings: Ratings, seed: Any, min_ratings: int = 10, final: bool = False) -> None:
         rng = np.random.default_rng(seed)
         quotas = _draw_quotas(ratings, min_ratings, rng)
-        in_this_half = np.random.default_rng(0).integers(2, size=len(ratings), dtype=bool) == final
-        withheld = in_this_half & (quotas > 0)[ratings.user]
-        candidates = ratings.subset(withheld)
-        withheld[withheld] = shuffled_positions(candidates, rng) < quotas[candidates.user]
-        self.train, test = hold_out(ratings, withheld)
+        self.train, test = hold_out(ratings, _draw_withheld(ratings, quotas, final, rng))
         self.test = test.subset(np.lexsort((test.item, test.user)))  # the order of the predictions
         self.users = np.unique(test.user)
         self._ratings = ratings
@@ -84,9 +80,9 @@ class Sample:
         return float(np.abs(np.nan_to_num(self.predict(genome)) - self.test.value).mean())
 
     def cases(self, genome: Genome) -> pd.DataFrame:
-        """A row for each withheld rating: user, rating, prediction, first, liked and offered.
+        """A row for each withheld rating: user, rating, prediction, first, liked and predicted_liked.
 
-        `first` marks each user's highest prediction, and `offered` a prediction high enough to be liked.
+        `first` marks a user's highest prediction, and `predicted_liked` one that is high enough to be liked.
         """
         test, predictions = self.test, self.predict(genome)
         rows, covered = np.searchsorted(self.users, test.user), ~np.isnan(predictions)
@@ -105,7 +101,7 @@ class Sample:
                 "prediction": predictions,
                 "first": covered & (test.item == ranking.items[rows, 0]),
                 "liked": test.value >= self.train.liked,
-                "offered": predictions >= self.train.liked,
+                "predicted_liked": predictions >= self.train.liked,
             }
         )
 
@@ -123,15 +119,26 @@ def _draw_quotas(ratings: Ratings, min_ratings: int, rng: np.random.Generator) -
     return quotas
 
 
+def _draw_withheld(ratings: Ratings, quotas: np.ndarray, final: bool, rng: np.random.Generator) -> np.ndarray:
+    """A mask of each user's quota of ratings, from the final half of the ratings or from the other."""
+    # Seed 0, so that every sample has the same two halves.
+    in_final_half = np.random.default_rng(0).integers(2, size=len(ratings), dtype=bool)
+    eligible = np.flatnonzero((in_final_half == final) & (quotas > 0)[ratings.user])
+    within_quota = shuffled_positions(ratings.subset(eligible), rng) < quotas[ratings.user[eligible]]
+    withheld = np.zeros(len(ratings), bool)
+    withheld[eligible[within_quota]] = True
+    return withheld
+
+
 def sample_summary(cases: pd.DataFrame) -> dict[str, Estimate]:
     """The source's five measures, from the `cases` of one or more samples."""
     users, covered = cases["user"], cases["prediction"].notna()
     errors = (cases["prediction"].fillna(0) - cases["rating"]).abs()
-    liked, offered = cases["liked"].astype(int), cases["offered"].astype(int)
+    liked, predicted_liked = cases["liked"].astype(int), cases["predicted_liked"].astype(int)
     return {
         "fitness": ratio(users, errors),
         "MAE": ratio(users, errors * covered, covered),
         "coverage": ratio(users, covered),
-        "F1": ratio(users, 2 * liked * offered, liked + offered),
+        "F1": ratio(users, 2 * liked * predicted_liked, liked + predicted_liked),
         "P@1": ratio(users, liked * cases["first"], cases["first"]),
     }

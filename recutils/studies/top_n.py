@@ -18,7 +18,7 @@ from recutils.evaluation.scoring import Models, Splits, score_table
 from recutils.kernels.sampling import draw_negatives
 from recutils.models.fallback import NO_OPINION
 from recutils.models.fitted import Fitted
-from recutils.models.ranking import Targets
+from recutils.models.ranking import HeldOut
 from recutils.models.scorer import users_per_block
 from recutils.threads import in_blocks
 
@@ -54,7 +54,7 @@ def probe_cases(fitted: Fitted, probe: Ratings, candidates: int = 1000, seed: in
     is_case = indicator(top_rated.by_user)[users[rows], items] > 0
     negatives = np.full((len(rows), candidates), -1, np.int32)
     negatives[is_case] = _negatives(train, probe, users, rows[is_case], candidates, seed)
-    ranking = fitted.coded.rank(users, 1, targets=Targets(rows, items, negatives))
+    ranking = fitted.by_code.rank(users, 1, held_out=HeldOut(rows, items, negatives))
     probe_items_ahead = pd.Series(ranking.ranks).groupby(rows).rank().to_numpy() - 1
 
     cases = pd.DataFrame(
@@ -65,7 +65,7 @@ def probe_cases(fitted: Fitted, probe: Ratings, candidates: int = 1000, seed: in
             "rank": ranking.ranks - probe_items_ahead,
             "sampled_rank": ranking.ranks_among_negatives,
             "tail": ~short_head(train)[items],
-            "fallback": ranking.target_scores <= NO_OPINION,
+            "fallback": ranking.held_out_scores <= NO_OPINION,
         }
     )
     return cases[is_case].reset_index(drop=True)

@@ -42,7 +42,7 @@ def test_a_metric_of_ones_own_gets_an_interval_and_a_standing(planted):
     first_hit = ru.Metric("first hit", lambda outcome: outcome.relevant["rank"].groupby("user").min(), False)
     listed = ru.Metric("listed", lambda outcome: len(outcome.lists) / outcome.lists.index.nunique(), None)
     models, split = [ru.TopPop(), ru.PureSVD(3)], ru.random_split(planted, 0.2)
-    table = ru.compare(models, split, k=4, metrics=[first_hit, "RMSE", listed]).set_index("metric")
+    table = ru.compare(models, split, k=4, metrics=[first_hit, listed]).set_index("metric")
     assert set(table.index) == {"first hit", "listed"}
     assert table.loc["listed", "value"].tolist() == [4, 4]
     assert table.loc["listed", ["low", "standing"]].isna().all(axis=None)
@@ -56,8 +56,8 @@ def test_a_metric_of_ones_own_gets_an_interval_and_a_standing(planted):
     "metrics, message",
     [
         (["rmse"], "no metric 'rmse'"),
-        (["MAE", ru.Metric("MAE", len)], "a name of its own"),
-        ([ru.Metric("ranks", lambda outcome: outcome.lists["rank"].to_numpy())], "indexed by user"),
+        (["MAE", ru.Metric("MAE", len, True)], "a name of its own"),
+        ([ru.Metric("ranks", lambda outcome: outcome.lists["rank"].to_numpy(), True)], "indexed by user"),
     ],
 )
 def test_a_mistake_in_the_metrics_is_named(planted, metrics, message):
@@ -102,3 +102,21 @@ def test_a_leaking_split_and_a_rankers_rmse_are_refused(planted):
         ru.compare([ru.Baseline()], ru.Split(planted, ru.random_split(planted).test))
     with pytest.raises(ru.NotApplicable, match="predicts no ratings"):
         ru.compare([ru.TopPop()], planted, k=None)
+
+
+def test_a_metric_cannot_change_what_the_next_one_sees(planted):
+    def vandal(outcome):
+        for frame in (outcome.predictions, outcome.relevant, outcome.lists):
+            frame.loc[:, frame.columns.intersection(["prediction", "rank"])] = 1
+        return 0
+
+    def values(*first):
+        metrics = [*first, "MAE", "nDCG"]
+        return ru.compare([ru.Baseline()], ru.random_split(planted), metrics=metrics).value.tolist()[-2:]
+
+    assert values(ru.Metric("vandal", vandal, None)) == values()
+
+
+def test_a_metric_that_was_asked_for_never_vanishes_in_silence(planted):
+    with pytest.warns(UserWarning, match="No model has a value for nDCG"):
+        ru.compare([ru.Baseline()], ru.random_split(planted), k=None, metrics=["RMSE", "nDCG"])

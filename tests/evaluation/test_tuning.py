@@ -64,3 +64,8 @@ def test_tuning_takes_a_metric_of_ones_own_and_follows_its_direction(planted):
 def test_a_metric_that_cannot_choose_is_refused(planted, metric, message):
     with pytest.raises(ValueError, match=message):
         ru.tune(ru.PureSVD(), {"factors": [1, 3]}, planted, metric)
+
+
+def test_a_model_that_cannot_be_scored_is_passed_over_with_its_reason(planted):
+    with pytest.warns(UserWarning, match="TopPop .* predicts no ratings"):
+        assert best_on_validation({"ranker": ru.TopPop(), "mean": ru.ItemMean()}, planted) == "mean"

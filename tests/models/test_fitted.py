@@ -101,6 +101,7 @@ def test_similar_items_share_a_genre(model, planted):
         (lambda fitted: fitted.recommend_new({"nope": 5}), "nope"),
         (lambda fitted: fitted.recommend_new({"i00": 8}), "outside the scale"),
         (lambda fitted: fitted.recommend_new({}), "no ratings"),
+        (lambda fitted: fitted.recommend_new({"ann": {"i00": 5}}), "as a frame"),
         (lambda fitted: fitted.explain("nobody", "i00"), "nobody"),
         (lambda fitted: fitted.predict_frame(100, "i00", interval=0.9), "BayesianMF"),
     ],
@@ -172,3 +173,4 @@ def test_constraints_on_lists_text_numbers_and_categories(where, table):
 
 def test_numpy_numbers_are_ordinary_settings():
     assert ru.BiasedMF(np.int8(5)).label == "BiasedMF(factors=5)"
+    assert ru.CoClustering(clusters=tuple(np.arange(2, 4))).label == "CoClustering(clusters=(2, 3))"

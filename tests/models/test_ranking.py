@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recutils.models.ranking import Targets, Tile, rank
+from recutils.models.ranking import HeldOut, Tile, rank
 
 
 @given(st.integers(0, 1000), st.integers(1, 150), st.integers(1, 12))
@@ -20,7 +20,7 @@ def test_lists_and_ranks_equal_a_full_sort(seed, n_items, n):
             columns = np.arange(first, min(first + 70, n_items), dtype=np.int32)
             yield Tile(columns, np.ascontiguousarray(scores[users][:, columns]))
 
-    ranking = rank(tiles, user_hashes, item_hashes, n, block=2, targets=Targets(rows, items, negatives))
+    ranking = rank(tiles, user_hashes, item_hashes, n, block=2, held_out=HeldOut(rows, items, negatives))
     for user, row in enumerate(scores):
         order = np.lexsort(((user_hashes[user] | np.uint64(1)) * item_hashes, -row))
         order = [item for item in order if row[item] > -np.inf]
@@ -32,4 +32,4 @@ def test_lists_and_ranks_equal_a_full_sort(seed, n_items, n):
             ahead = order[: order.index(items[case])]
             assert ranking.ranks[case] == 1 + len(ahead)
             assert ranking.ranks_among_negatives[case] == 1 + np.isin(negatives[case], ahead).sum()
-    np.testing.assert_array_equal(ranking.target_scores, scores.ravel())
+    np.testing.assert_array_equal(ranking.held_out_scores, scores.ravel())

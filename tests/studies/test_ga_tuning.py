@@ -99,13 +99,13 @@ def test_final_samples_never_withhold_what_tuning_did(planted):
     assert len(Sample(planted, 0).users) == 15
 
 
-def test_rows_mark_what_is_liked_what_is_offered_and_each_users_best_prediction(even, monkeypatch):
+def test_rows_mark_what_is_liked_what_is_predicted_liked_and_each_users_best_prediction(even, monkeypatch):
     sample = Sample(even.with_values(even.value.round()), 0)
     predictions = [3.9, 4.5, 4.0] + [np.nan, 2.0, 1.0] + [np.nan] * 24  # three cases a user
     monkeypatch.setattr(sample, "predict", lambda _: np.array(predictions))
     rows = sample.cases(GENOME)
     assert np.flatnonzero(rows["first"]).tolist() == [1, 4]
-    assert np.flatnonzero(rows["offered"]).tolist() == [1, 2]
+    assert np.flatnonzero(rows["predicted_liked"]).tolist() == [1, 2]
     assert rows["liked"].tolist() == [rating in (4, 5) for rating in sample.test.value]
 
 
@@ -120,7 +120,7 @@ def test_a_samples_summary_equals_a_count_by_hand():
             (3, 3, np.nan, False, False, False),
             (4, 4, 3.5, True, True, False),
         ],
-        columns=["user", "rating", "prediction", "first", "liked", "offered"],
+        columns=["user", "rating", "prediction", "first", "liked", "predicted_liked"],
     )
     precision, recall = 1 / 2, 1 / 4
     assert values(sample_summary(rows)) == pytest.approx(

@@ -10,7 +10,7 @@ from recutils.data.ratings import Ratings
 from recutils.kernels.sparse import Sparse, sparse
 from recutils.kernels.top_n import mask_tile
 from recutils.models.fallback import fallback_ratings, fallback_scores
-from recutils.models.ranking import NO_TARGETS, Ranking, Targets, Tile, rank
+from recutils.models.ranking import NONE_HELD_OUT, HeldOut, Ranking, Tile, rank
 from recutils.models.scorer import Scorer, users_per_block
 from recutils.threads import one_blas_thread
 
@@ -18,7 +18,7 @@ from recutils.threads import one_blas_thread
 Excluded = np.ndarray | Callable[[np.ndarray], np.ndarray] | None
 
 
-class CodedModel:
+class Recommender:
     """Adds fallback, clipping and seen items to a scorer. `Fitted` then adds the data's own ids."""
 
     def __init__(self, scorer: Scorer, train: Ratings, predicts_ratings: bool) -> None:
@@ -44,9 +44,9 @@ class CodedModel:
         return np.clip(scores, *self.train.scale), no_opinion
 
     def rank(
-        self, users: np.ndarray, n: int, excluded: Excluded = None, targets: Targets = NO_TARGETS
+        self, users: np.ndarray, n: int, excluded: Excluded = None, held_out: HeldOut = NONE_HELD_OUT
     ) -> Ranking:
-        """The best `n` unseen items for each user, and the ranks of the `targets` among all unseen ones."""
+        """The best `n` unseen items for each user, and the ranks of the `held_out` among all unseen ones."""
         seen = sparse(self.train.by_user)
         askable = self._askable(users, self.train.user_counts)
         # A known user stands in for those whom the scorer cannot be asked about, and is then blanked.
@@ -63,10 +63,10 @@ class CodedModel:
             self._require_all_items(width)
 
         block = users_per_block(len(self._items))
-        if len(targets.rows) == 0:  # no whole rows are kept, so more users fit
+        if len(held_out.rows) == 0:  # no whole rows are kept, so more users fit
             block = self.scorer.users_per_tile or block
         user_hashes = np.where(users >= 0, self.train.user_hashes[users], np.uint64(0))
-        return rank(tiles, user_hashes, self.train.item_hashes, n, block, targets)
+        return rank(tiles, user_hashes, self.train.item_hashes, n, block, held_out)
 
     def rank_new(
         self, profiles: csr_array, user_hashes: np.ndarray, n: int, excluded: np.ndarray | None = None
