@@ -1,8 +1,10 @@
 import re
+import runpy
 import sys
 import types
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,3 +28,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_table_of_speeds_is_that_of_the_recorded_benchmark():
+    summary = runpy.run_path(str(ROOT / "benchmarks/summary.py"))["summary"]
+    table = summary(pd.read_csv(ROOT / "benchmarks/results/peers.csv"))
+    assert table in (ROOT / "docs/performance.md").read_text("utf-8")
