@@ -11,7 +11,7 @@ run: .venv/.run
 	$(BIN)/recutils run $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest --nbval tests $(sort $(wildcard notebooks/0*.ipynb))
+	$(BIN)/pytest --nbval tests $(sort $(wildcard notebooks/[0-9]*.ipynb))
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -31,6 +31,7 @@ refresh: .venv/.run
 record: .venv/.run
 	$(BIN)/recutils run --profile paper --out out/paper
 	$(BIN)/python scripts/keep.py paper out/paper
+	$(BIN)/python scripts/readme.py
 
 api: .venv/.run
 	$(BIN)/python scripts/api.py

@@ -65,7 +65,7 @@ ITEMS_FLAGS: dict[str, dict[str, Any]] = {
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="recutils", description="Reproduce five recommender-system studies."
+        prog="recutils", description="Reproduce published recommender-system studies."
     )
     commands = parser.add_subparsers(required=True, metavar="run")
     run = commands.add_parser(
@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = run.add_argument
-    add("studies", nargs="*", metavar="STUDY", help="a notebook's number, 1 to 6 (default: all)")
+    add("studies", nargs="*", metavar="STUDY", help="a notebook's number, such as 3 (default: all)")
     add("--profile", default="default", metavar="NAME", help="paper for the studies' full settings and data")
     add("--data", metavar="FILE", help="your own ratings, or the name of a data set")
     add("--items", metavar="FILE", help="the items' titles and attributes")

@@ -25,23 +25,21 @@ def tidied(path: Path) -> nbformat.NotebookNode:
     return notebook
 
 
-def mirror(source: Path, target: Path, *patterns: str) -> None:
+def mirror(source: Path, target: Path, pattern: str) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    for pattern in patterns:
-        for path in target.glob(pattern):
-            path.unlink()
-        for path in source.glob(pattern):
-            shutil.copyfile(path, target / path.name)
+    for path in target.glob(pattern):
+        path.unlink()
+    for path in source.glob(pattern):
+        shutil.copyfile(path, target / path.name)
 
 
 def keep(profile: str, out: Path, root: Path = ROOT) -> None:
-    results = root / "data" / "results" / profile
+    """Keep the paper profile's tables and figures, or the default profile's executed notebooks."""
     if profile == "paper":
-        mirror(out / "tables", results, "0?_*.csv")
-        mirror(out / "figures", root / "figures", "0?_*.png")
+        mirror(out / "tables", root / "data" / "results" / "paper", "??_*.csv")
+        mirror(out / "figures", root / "figures", "??_*.png")
     else:
-        mirror(out / "tables", results, "0?_claims.csv", "0?_data.csv")
-        for path in out.glob("0?_*.ipynb"):
+        for path in out.glob("??_*.ipynb"):
             nbformat.write(tidied(path), root / "notebooks" / path.name)
 
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +79,41 @@ def fixed():
         return Fixed()
 
     return make
+
+
+@pytest.fixture
+def page():
+    """A page in real Chromium. Tests that need one skip without it."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not chromium:
+        pytest.skip("needs Chromium on the PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        yield browser.new_page(viewport={"width": 1280, "height": 1100})
+        browser.close()
+
+
+@pytest.fixture
+def check_layout(page):
+    """Check that a report, with its claims unfolded, fits A4 and shows every verdict on a phone."""
+
+    def overflowing(selector):
+        return page.locator(selector).evaluate_all(
+            """parts => parts.filter(part => part.getBoundingClientRect().right > innerWidth + 1)
+                             .map(part => part.textContent.trim().slice(0, 80))"""
+        )
+
+    def check(path):
+        page.goto(path.as_uri())
+        page.locator("details:not(.source)").evaluate_all("parts => parts.forEach(part => part.open = true)")
+        assert page.locator("table:not(.prose table):not(:has(caption)), img:not([alt])").count() == 0
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 688, "height": 1000})  # A4 less its margins
+        assert overflowing("table, img, math") == []
+        page.emulate_media(media="screen")
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert overflowing(".verdict, .verdicts, img, .caption") == []
+
+    return check

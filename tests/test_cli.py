@@ -1,6 +1,7 @@
 import inspect
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -10,6 +11,7 @@ import time
 from functools import partial
 
 import nbformat
+import pandas as pd
 import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
@@ -21,18 +23,20 @@ from recutils.studies import registry
 from recutils.studies.registry import Study
 
 PARAMETERS = """seed = 0
-data = ["ml-small"]
+data = "ml-small"
 items = ""
 reading = {}
 out = "out/direct"
 then = ""  # code to run once the tables are written
 """
 WRITE = """import os, pathlib, sys, time
-tables = pathlib.Path(out, "tables")
+number, label, tables = %d, pathlib.Path(data).name, pathlib.Path(out, "tables")
 tables.mkdir(exist_ok=True)
-(tables / "0%d_claims.csv").write_text(f"claim,verdict\\n{seed},holds\\n")
+(tables / f"0{number}_data.csv").write_text(f"data,ratings,users,items,sha256,notes\\n{label},3,2,2,c0ffee,")
+kind, text = "finding" if number == 6 else "added", f"Study {number} on {label} with seed {seed}."
+(tables / f"0{number}_findings.csv").write_text(f"data,part,kind,text\\n{label},all,{kind},{text}")
 """
-SUMMARY = "print('summary of', *sorted(path.name[:2] for path in tables.glob('0[1-5]_claims.csv')))"
+SUMMARY = "print('summary of', *sorted(path.name[:2] for path in tables.glob('0[!6]_data.csv')))"
 
 
 def write_notebooks(folder):
@@ -49,7 +53,7 @@ def write_notebooks(folder):
             new_code_cell("exec(then)"),
         ]
         if number == 6:
-            cells.append(new_code_cell(SUMMARY, metadata={"tags": ["findings"]}))
+            cells.append(new_code_cell(SUMMARY))
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         notebook = new_notebook(cells=cells, metadata={"kernelspec": kernel})
         nbformat.write(notebook, folder / f"0{number}_{name}.ipynb")
@@ -58,7 +62,8 @@ def write_notebooks(folder):
 def enter(folder, patch):
     patch.chdir(folder)
     patch.setattr(bundle, "NOTEBOOKS", folder / "{note}books")
-    first = Study("01_first", "First", profiles={"paper": {"grid": (9,), "seed": 5}})
+    profiles, for_data = {"paper": {"grid": (9,), "seed": 5}}, {"simulated-transcripts": {"fast": False}}
+    first = Study("01_first", "First", profiles=profiles, for_data=for_data)
     patch.setattr(registry, "STUDIES", (first, Study("02_second", "Second")))
     patch.setattr(registry, "SUMMARY", Study("06_summary", "Summary"))
 
@@ -101,8 +106,9 @@ def report(out):
 
 
 def test_a_run_leaves_notebooks_tables_and_a_report(out):
-    assert {"01_first.ipynb", "06_summary.ipynb", "tables/02_claims.csv"} < contents(out).keys()
-    assert report(out).index("summary of 01 02") < report(out).index("The first study")
+    assert {"01_first.ipynb", "06_summary.ipynb", "tables/02_findings.csv"} < contents(out).keys()
+    assert "summary of 01 02" in report(out)
+    assert report(out).index("Study 2 on ml-small") < report(out).index("<h2>1. First")
     assert not (out / ".recutils/stage").exists()
 
 
@@ -142,6 +148,7 @@ def test_own_files_are_read_as_the_flags_say_and_their_folder_is_not_reported(ou
         ("--data ml-100", "'ml-100'. Did you mean 'ml-100k'?"),
         ("--items none.csv", "no file 'none.csv'"),
         ("--data mine.csv", "(--user)"),
+        ("-p data ['mine.csv','./mine.csv']", "like names"),
         ("--rating mark", "--data FILE, which is not given"),
         ("--out mine.csv", "mine.csv"),
     ],
@@ -192,7 +199,7 @@ def test_an_interrupted_run_changes_nothing_and_leaves_no_kernel(out, stop, no_w
     assert contents(out) == before
 
 
-@pytest.mark.parametrize("name", ["index.html", "01_first.ipynb", "tables/02_claims.csv"])
+@pytest.mark.parametrize("name", ["index.html", "01_first.ipynb", "tables/02_findings.csv"])
 @pytest.mark.parametrize("folder", ["out", "fresh"])
 def test_edited_and_foreign_files_stop_a_run_before_it_starts(out, no_work, capsys, folder, name):
     path = out.with_name(folder) / name
@@ -214,28 +221,58 @@ def test_a_rerun_removes_its_own_old_files_and_no_others(out):
     assert (out / "tables/01_old.csv").exists()
     (out / "tables/01_notes.csv").write_text("mine")
     assert run("1") == 0
-    assert [path.name for path in sorted(out.glob("tables/01_*"))] == ["01_claims.csv", "01_notes.csv"]
-    assert "summary of 01 02" in report(out)  # the same settings as the first run, so the rest still belongs
+    names = ["01_data.csv", "01_findings.csv", "01_notes.csv"]
+    assert [path.name for path in sorted(out.glob("tables/01_*"))] == names
 
 
 def test_results_from_other_settings_are_kept_but_never_mixed_in(out):
     before = contents(out)
     assert run("1", "6", "-p", "seed", "1") == 0
     assert "summary of 01\n" in report(out)
-    assert "The second study" not in report(out)
-    assert "Left out: 02_second" in report(out)
-    assert all(contents(out)[name] == before[name] for name in ("02_second.ipynb", "tables/02_claims.csv"))
+    assert "with seed 0." not in report(out)
+    assert "Left out: its results in the output folder come from seed 0." in report(out)
+    assert all(contents(out)[name] == before[name] for name in ("02_second.ipynb", "tables/02_findings.csv"))
     assert run("2", "-p", "seed", "1") == 0
-    assert "The first study" in report(out)
-    assert "Left out: 06_summary" in report(out)  # it knows nothing of study 2
-    assert "1 holds" in report(out)
+    assert "Study 1 on ml-small with seed 1." in report(out)
+    assert re.search(r"Reused from the run of \d{4}-\d\d-\d\d .* with seed 1", report(out))
 
 
 def test_a_changed_data_file_is_other_data(out):
     for study, rating in (("1", 4), ("2", 5)):
         out.with_name("r.csv").write_text(f"user,item,rating\na,x,{rating}\nb,x,1\n")
         assert run(study, "--data", "r.csv") == 0
-    assert "Left out: 01_first" in report(out)
+    assert "Study 1 on" not in report(out)
+    assert "come from other data" in report(out)
+
+
+def test_the_summary_alone_on_a_users_file_shows_nothing_of_other_data(out):
+    out.with_name("r.csv").write_text("user,item,rating\na,x,4\nb,x,1\n")
+    assert run("6", "--data", "r.csv", "--out", "fresh") == 0
+    page = report(out.with_name("fresh"))
+    assert "Study 6 on r.csv" in page and "not asked for in this run" in page
+    assert not re.search("ml-|reproduced|not run", page)
+
+
+def test_each_data_set_gets_its_own_execution_and_one_that_the_user_lacks_is_passed_over(out, monkeypatch):
+    monkeypatch.setenv("RECUTILS_DATA", str(out))
+    data = "['ml-small', 'netflix', 'simulated-transcripts']"
+    assert run("1", "-p", "data", data, "-p", "then", "assert fast == (data == 'ml-small')") == 0
+    assert (out / "01_first_simulated-transcripts.ipynb").exists()
+    assert pd.read_csv(out / "tables/01_data.csv").data.tolist() == ["ml-small", "simulated-transcripts"]
+    assert "Not run on netflix" in report(out)
+    assert run("1") == 0
+    assert not (out / "01_first_simulated-transcripts.ipynb").exists()
+
+
+def test_a_folder_whose_manifest_names_no_inputs_is_still_ours(out):
+    manifest = json.loads(Outputs(out).manifest.read_text())
+    for record in manifest["studies"].values():
+        del record["inputs"]
+        record["key"] = "0" * 64
+    Outputs(out).manifest.write_text(json.dumps(manifest))
+    assert run("1") == 0
+    assert "an earlier version of recutils" in report(out)
+    assert (out / "02_second.ipynb").exists()
 
 
 def test_a_run_cut_off_while_publishing_does_not_block_the_next(out, monkeypatch):

@@ -16,7 +16,7 @@ from nbformat.v4 import new_code_cell, new_notebook, new_output
 from recutils.studies import registry
 
 ROOT = Path(__file__).resolve().parent.parent
-STUDIES = sorted(ROOT.glob("notebooks/0*.ipynb"))
+STUDIES = sorted(ROOT.glob("notebooks/[0-9]*.ipynb"))
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 
 
@@ -64,10 +64,8 @@ def test_refreshing_drops_what_papermill_added(tmp_path):
         new_code_cell("out = '/somewhere'", execution_count=2, metadata={"tags": ["injected-parameters"]}),
         new_code_cell("seed", execution_count=3, outputs=[result], metadata={"tags": [], **timed}),
     ]
-    for folder in ("out/tables", "notebooks"):
-        (tmp_path / folder).mkdir(parents=True)
-    for table in ("01_claims.csv", "01_grid.csv"):
-        (tmp_path / "out/tables" / table).touch()
+    for folder in ("out", "notebooks"):
+        (tmp_path / folder).mkdir()
     notebook = new_notebook(cells=cells, metadata={"papermill": {"input_path": "/somewhere"}})
     nbformat.write(notebook, tmp_path / "out/01_a.ipynb")
     runpy.run_path(str(ROOT / "scripts/keep.py"))["keep"]("default", tmp_path / "out", tmp_path)
@@ -75,7 +73,6 @@ def test_refreshing_drops_what_papermill_added(tmp_path):
     assert not re.search("papermill|somewhere|duration", text)
     assert re.findall(r'"execution_count": (\d)', text) == ["1", "2", "2"]
     assert '"parameters"' in text
-    assert [path.name for path in tmp_path.glob("data/results/default/*")] == ["01_claims.csv"]
 
 
 def test_the_wheel_holds_what_a_run_needs_and_no_leftovers(tmp_path):
@@ -97,7 +94,7 @@ def test_the_wheel_holds_what_a_run_needs_and_no_leftovers(tmp_path):
     data = [path.relative_to(ROOT).as_posix() for path in ROOT.glob("data/**/*") if path.is_file()]
     assert {name for name in names if "/notebooks/" in name} == notebooks
     assert {f"recutils/bundle/{name}" for name in data} < names
-    assert {"recutils/reporting/report.html", "recutils/reporting/report.css", "recutils/cli.py"} < names
+    assert {"recutils/reporting/templates/report.html", "recutils/cli.py"} < names
 
 
 def test_every_dependency_is_pinned_and_in_the_conda_environment():
@@ -132,3 +129,8 @@ def test_imports_run_one_way():
 def test_the_registry_lists_every_numbered_notebook():
     listed = [study.notebook for study in (*registry.STUDIES, registry.SUMMARY)]
     assert sorted(listed) == [path.stem for path in STUDIES]
+
+
+def test_the_readme_shows_the_recorded_verdicts():
+    text = (ROOT / "README.md").read_text("utf-8")
+    assert runpy.run_path(str(ROOT / "scripts/readme.py"))["updated"](text) == text, "run scripts/readme.py"

@@ -21,7 +21,7 @@ def item_attributes(ratings: Ratings) -> pd.DataFrame:
     return ratings.item_attributes
 
 
-def _labels(column: pd.Series) -> pd.Series:
+def labels_of(column: pd.Series) -> pd.Series:
     """One row for each label of each row, indexed by row number."""
     labels = (
         column.astype(object)
@@ -34,6 +34,16 @@ def _labels(column: pd.Series) -> pd.Series:
         .str.strip()
     )
     return labels[labels != ""]
+
+
+def names_an_id(name: Any) -> bool:
+    """Whether a column's name says that it holds ids or codes, which are not quantities."""
+    return bool(re.search(r"(?:^|[ _-])(?i:id|code|barcode|ean|isbn\d*|sku|upc)$|[a-z]I[Dd]$", str(name)))
+
+
+def is_free_text(labels: pd.Series) -> bool:
+    """Whether these are sentences rather than categories."""
+    return bool(labels.str.count(" ").median() > 4)
 
 
 def _bands(column: pd.Series, count: int = 8) -> pd.Series:
@@ -57,10 +67,9 @@ def tags(attributes: pd.DataFrame) -> tuple[csr_array, pd.MultiIndex]:
     found = []
     descriptive = attributes.drop(columns="title", errors="ignore").dropna(axis=1, how="all")
     for name, column in descriptive.items():
-        is_code = re.search(r"(?:^|[ _-])(?i:id|code)$|[a-z]I[Dd]$", str(name))
-        quantity = pd.api.types.is_numeric_dtype(column) and not is_code
-        labels = _bands(column) if quantity else _labels(column)
-        if labels.str.count(" ").median() > 4:
+        quantity = pd.api.types.is_numeric_dtype(column) and not names_an_id(name)
+        labels = _bands(column) if quantity else labels_of(column)
+        if is_free_text(labels):
             labels = labels.str.lower().str.findall(r"\w{3,}").explode().dropna()
         found.append(pd.DataFrame({"row": labels.index, "column": name, "label": labels.to_numpy()}))
     table = pd.concat(found or [pd.DataFrame(columns=["row", "column", "label"])]).drop_duplicates()
@@ -88,7 +97,7 @@ def meets(attributes: pd.DataFrame, name: str, wanted: Any) -> np.ndarray:
     choices = pd.Series(list(wanted) if pd.api.types.is_list_like(wanted) else [wanted], dtype=object)
     if pd.api.types.is_numeric_dtype(column):
         return np.isin(numbers, choices.to_numpy(np.float64))
-    labels = _labels(column).str.casefold()
+    labels = labels_of(column).str.casefold()
     chosen = labels.isin(choices.astype(str).str.casefold())
     return np.isin(np.arange(len(column)), labels.index[chosen])
 

@@ -16,6 +16,7 @@ from recutils.data.downloads import Download, Files, MissingData, files_in, loca
 from recutils.data.ids import look_up
 from recutils.data.items import year_in
 from recutils.data.ratings import Ratings, Source
+from recutils.data.simulation import simulate_transcripts
 from recutils.data.splits import Split, hold_out
 from recutils.errors import DataError
 from recutils.threads import in_blocks
@@ -139,10 +140,12 @@ class Dataset:
     Attributes:
         read: Reads the ratings and attributes from a copy's files.
         files: File names, any one of which shows that a copy is present.
-        size: The number of ratings in the published set.
+        size: The number of ratings in the published set, or None for a simulated one.
         download: Where to get the set, or None if it is bundled or may not be distributed.
         splits: The name of each published split, and the function that reads its test pairs, given the
             copy's files and that name.
+        bundled: True if it needs no download.
+        tolerance: How many ratings a copy may lack and still count as the published set.
         optional: True if users bring their own copy, so that a study may go on without it.
         unpublished_label: What reports call a copy that is not the published one. `{name}` stands for
             the data set's name.
@@ -152,9 +155,11 @@ class Dataset:
 
     read: Callable[[Files], Ratings]
     files: tuple[str, ...]
-    size: int
+    size: int | None
     download: Download | None = None
     splits: Mapping[str, Callable[[Files, str], Pairs]] = field(default_factory=dict)
+    bundled: bool = False
+    tolerance: int = 0
     optional: bool = False
     unpublished_label: str = "{name}, partial copy"
     unpublished_markers: Mapping[str, str] = field(default_factory=dict)
@@ -162,7 +167,10 @@ class Dataset:
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
 DATASETS = {
-    "ml-small": Dataset(_ml_small, ("ratings.csv.gz",), 100_004),
+    "ml-small": Dataset(_ml_small, ("ratings.csv.gz",), 100_004, bundled=True),
+    "simulated-transcripts": Dataset(
+        lambda _: simulate_transcripts(), (), None, bundled=True, unpublished_label="simulated transcripts"
+    ),
     "ml-100k": Dataset(
         _ml_100k,
         ("u.data",),
@@ -205,6 +213,7 @@ DATASETS = {
         ("BX-Book-Ratings.csv",),
         433_671,
         Download("https://cdn.freecodecamp.org/project-data/books/book-crossings.zip"),
+        tolerance=3,  # the copy in the R package recommenderlabBX lacks three
     ),
     "oulad": Dataset(
         _oulad,
@@ -239,21 +248,36 @@ def _dataset(name: str) -> Dataset:
 
 def _files(name: str) -> Files:
     dataset = _dataset(name)
-    return files_in(bundle.DATA / name) or locate(name, dataset.files, dataset.download)
+    return files_in(bundle.DATA / name) if dataset.bundled else locate(name, dataset.files, dataset.download)
 
 
-def _why_unpublished(name: str, files: Files, size: int) -> str | None:
-    """The note for a copy that is not the published data set, or None if it is."""
+def is_missing(name: str) -> bool:
+    """Whether this is a data set that users must bring themselves, and no copy of it is found."""
+    if name not in DATASETS or not DATASETS[name].optional:
+        return False
+    try:
+        _files(name)
+    except MissingData:
+        return True
+    return False
+
+
+def _describe(name: str, files: Files, size: int) -> Source:
+    """Whether a copy with `size` ratings is the published data set, and a note on how it differs."""
     dataset = _dataset(name)
     for marker, note in dataset.unpublished_markers.items():
         if marker in files:
-            return note
-    if size != dataset.size:
-        return (
-            f"This copy is not the published {name} data: it has {size:,} ratings, not "
-            f"{dataset.size:,}. Results on it cannot be compared with published figures."
-        )
-    return None
+            return Source(name, published=False, notes=(note,))
+    if dataset.size is None or size == dataset.size:
+        return Source(name, published=dataset.size is not None)
+    if 0 < dataset.size - size <= dataset.tolerance:
+        note = f"This copy lacks {dataset.size - size} of the {dataset.size:,} published ratings."
+        return Source(name, published=True, notes=(note,))
+    note = (
+        f"This copy is not the published {name} data: it has {size:,} ratings, not "
+        f"{dataset.size:,}. Results on it cannot be compared with published figures."
+    )
+    return Source(name, published=False, notes=(note,))
 
 
 def load_dataset(name: str) -> Ratings:
@@ -263,7 +287,8 @@ def load_dataset(name: str) -> Ratings:
     Failing that, it is downloaded into the cache, unless `RECUTILS_OFFLINE=1`. Netflix is never downloaded.
 
     Args:
-        name: One of ml-small (bundled), ml-100k, ml-1m, lastfm, epinions, book-crossing, oulad and netflix.
+        name: One of ml-small and simulated-transcripts (both bundled), ml-100k, ml-1m, lastfm, epinions,
+            book-crossing, oulad and netflix.
 
     Returns:
         The ratings. If the copy is not the published one, `source.published` is false and a note says why.
@@ -274,11 +299,7 @@ def load_dataset(name: str) -> Ratings:
     """
     files = _files(name)
     ratings = _dataset(name).read(files)
-    notes = ratings.source.notes
-    caveat = _why_unpublished(name, files, len(ratings))
-    if caveat:
-        notes = (caveat, *notes)
-    return replace(ratings, source=Source(name, published=caveat is None, notes=notes))
+    return replace(ratings, source=_describe(name, files, len(ratings))).noted(*ratings.source.notes)
 
 
 def source_label(source: Source) -> str:

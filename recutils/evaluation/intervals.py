@@ -14,6 +14,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
+from recutils.threads import one_blas_thread
+
 DRAWS = 1000
 # Users are hashed into this many groups and drawn by group, so the cost is the same at any size.
 GROUPS = 2048
@@ -84,6 +86,11 @@ def exact(value: float) -> Estimate:
     return Estimate(np.append(value, np.full(DRAWS, np.nan)))
 
 
+def constant(value: float) -> Estimate:
+    """A value that no resampling of users changes. `over_runs` can still give its spread over runs."""
+    return Estimate(np.full(DRAWS + 1, float(value)))
+
+
 def not_measured() -> Estimate:
     """What stands in a table for a value that was not measured."""
     return exact(np.nan)
@@ -96,7 +103,9 @@ def ratio(users: Any, numerators: Any, denominators: Any = 1.0) -> Estimate:
     def sum_by_group(values: Any) -> np.ndarray:
         return np.bincount(groups, np.broadcast_to(np.asarray(values, float), len(groups)), GROUPS)
 
-    numerator, denominator = np.array([sum_by_group(numerators), sum_by_group(denominators)]) @ _weights()
+    sums = np.array([sum_by_group(numerators), sum_by_group(denominators)])
+    with one_blas_thread():  # on busy cores, BLAS's threads make so small a product far slower
+        numerator, denominator = sums @ _weights()
     with np.errstate(invalid="ignore", divide="ignore"):
         return _estimate(numerator / denominator, groups)
 
@@ -119,28 +128,15 @@ def combine(how: Callable[..., np.ndarray], estimates: Iterable[Estimate]) -> Es
 
 
 def over_runs(estimates: Iterable[Estimate]) -> Estimate:
-    """The mean of repeated runs, with the runs resampled as well as the users."""
+    """The mean of repeated runs. Its interval adds Student's, from the runs' spread, to that from users."""
     samples = np.array([estimate.samples for estimate in estimates])
-    n_runs = len(samples)
-    drawn_runs = np.random.default_rng(0).integers(n_runs, size=samples.shape)
-    drawn_runs[:, 0] = np.arange(n_runs)  # the value itself takes each run once
-    mean = samples.mean(axis=0)
-    resampled = np.take_along_axis(samples, drawn_runs, axis=0).mean(axis=0)
-    return Estimate(mean + _widening(max(n_runs, 2)) * (resampled - mean))
-
-
-def weakest(margins: Iterable[Estimate]) -> Estimate:
-    """The margin that decides whether all are positive: one that is surely negative, else the least sure."""
-    measured = [margin for margin in margins if not np.isnan(margin.value)]
-    if refuted := [margin for margin in measured if margin.high < 0]:
-        return min(refuted, key=float)
-    # A margin with no interval is the least sure of all.
-    return min(measured, key=lambda margin: np.nan_to_num(margin.low, nan=-np.inf), default=not_measured())
-
-
-def lead(scores: pd.Series, name: Any) -> Estimate:
-    """How far the named score is above all the others, by its weakest margin. Negate errors first."""
-    return weakest(scores[name] - other for other in scores.drop(name))
+    n_runs, mean = len(samples), samples.mean(axis=0)
+    if n_runs > 1:
+        # The same weights for every estimate, so that differences stay paired by run.
+        weights = np.random.default_rng(0).standard_normal((n_runs, DRAWS))
+        deviations = samples[:, 0] - mean[0]
+        mean[1:] += _widening(n_runs) * (deviations @ weights) / n_runs
+    return Estimate(mean)
 
 
 def rank_correlation(first: Iterable[Estimate], second: Iterable[Estimate]) -> Estimate:

@@ -12,7 +12,7 @@ from recutils.data.attributes import Constraints, item_attributes, matching, mee
 from recutils.data.matrices import row_of_each_value, with_values
 from recutils.data.ratings import Ratings
 from recutils.models.base import Model
-from recutils.models.content import TagScorer
+from recutils.models.content import TagScorer, neutral_rating
 from recutils.models.scorer import Scorer
 from recutils.models.settings import PositiveInt
 
@@ -29,12 +29,14 @@ class KnowledgeBased(Model):
     numeric column, it is i's value scaled to the range 0 to 1.
 
     Rating data states no requirements, so with neither setting they are simulated from the tags of each
-    user's best-rated items. The most frequent tag is required, and all are preferred in proportion:
+    user's examples: their best-rated items, leaving out any that they rated below `ContentBased`'s neutral
+    rating. The most frequent tag is required, and all are preferred in proportion:
 
         score(u, i) = sum_t s_ut - (0 if item i has u's required tag, else 1)
 
-    where the sum runs over i's tags t, and s_ut is tag t's share of all the tags on u's best-rated items.
-    An item without the required tag scores under 0, so it comes only after all that have it.
+    where the sum runs over i's tags t, and s_ut is tag t's share of all the tags on u's examples.
+    An item without the required tag scores under 0, so it comes only after all that have it. The model has no
+    opinion for a user who has no examples, or whose examples have no tags.
 
     Args:
         require: Constraints on item attributes that no recommendation breaks, such as
@@ -42,7 +44,7 @@ class KnowledgeBased(Model):
             any will do, or a `(low, high)` range with None for an open end.
         prefer: A weight for each `(column, constraint)` pair or numeric column, such as
             `{("genres", "Romance"): 2, "year": 1}`.
-        examples: How many of a user's best-rated items the simulated requirements come from.
+        examples: The most items that a user's simulated requirements come from.
 
     Source:
         Burke (2000), "Knowledge-based recommender systems".
@@ -116,12 +118,14 @@ def _degrees_met(attributes: pd.DataFrame, preference: Any) -> tuple[Any, np.nda
 class SimulatedRequirementsScorer(TagScorer):
     """A fitted `KnowledgeBased` that reads each user's requirement off their `examples` best-rated items.
 
-    A user whose examples have no tags has no requirement: their scores are NaN, and every item is acceptable.
+    An item rated below `neutral` is never an example. A user with no examples, or whose examples have no
+    tags, has no requirement: their scores are NaN, and every item is acceptable.
     """
 
     def __init__(self, ratings: Ratings, examples: int = KnowledgeBased.examples) -> None:
         super().__init__(ratings)
         self.examples = examples
+        self.neutral = neutral_rating(ratings)
         self.tie_breakers = np.random.default_rng(0).random(len(ratings.items))  # for equally rated items
 
     def fold_in(self, profiles: csr_array) -> np.ndarray:
@@ -163,6 +167,7 @@ class SimulatedRequirementsScorer(TagScorer):
         rank_in_profile = np.arange(profiles.nnz) - profiles.indptr[person]
         is_example = np.empty(profiles.nnz, np.float32)
         is_example[best_first] = rank_in_profile < self.examples
+        is_example[profiles.data < self.neutral] = 0
         tag_counts = (with_values(profiles, is_example) @ self.tags).toarray()
         totals = tag_counts.sum(axis=1, keepdims=True)
         shares = tag_counts / np.where(totals > 0, totals, np.nan)

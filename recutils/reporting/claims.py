@@ -1,4 +1,4 @@
-"""Published claims, each with a test that was fixed before the run, and their verdicts."""
+"""Published claims, each with its test, and their verdicts. `data/published/README.md` gives the rules."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,10 +7,16 @@ import numpy as np
 import pandas as pd
 
 from recutils import bundle
+from recutils.data.datasets import source_label
 from recutils.data.ratings import Source
-from recutils.evaluation.intervals import Estimate, interval_text
+from recutils.evaluation.intervals import Estimate
 
-VERDICTS = ["reproduced", "not reproduced", "cannot be told apart", "undecided", "not comparable", "not run"]
+REPRODUCED, NOT_REPRODUCED = "reproduced", "not reproduced"
+TOO_CLOSE, UNDECIDED = "cannot be told apart", "undecided"
+NOT_COMPARABLE, NOT_RUN = "not comparable", "not run"
+JUDGED = (REPRODUCED, NOT_REPRODUCED, TOO_CLOSE, UNDECIDED)
+
+_COLUMNS = ["study", "key", "judged on", "claim", "published", "ours", "low", "high", "verdict", "reason"]
 
 
 def published_claims(study: int) -> pd.DataFrame:
@@ -20,83 +26,79 @@ def published_claims(study: int) -> pd.DataFrame:
 
 
 def verdict(test: str, published: str, margin: float, ours: Estimate | str) -> str:
-    """Judge our result by one of the tests that `data/published/README.md` defines."""
+    """Judge our result by one of the tests."""
     if isinstance(ours, str):
-        return "reproduced" if ours == published else "not reproduced"
+        return REPRODUCED if ours == published else NOT_REPRODUCED
     low, high = ours.low, ours.high
     if test == "value":
         low, high = np.nan_to_num([low, high], nan=ours.value)
-        if abs(ours.value - float(published)) <= margin:
-            return "reproduced"
-        return "undecided" if low - margin <= float(published) <= high + margin else "not reproduced"
-    holds, fails = {
-        "above": (low > margin, high < margin),
-        "below": (high < margin, low > margin),
-        "alike": (-margin < low and high < margin, low > margin or high < -margin),
-    }[test]
-    unsure = "cannot be told apart" if test == "above" and margin == 0 else "undecided"
-    return "reproduced" if holds else "not reproduced" if fails else unsure
+        holds = abs(ours.value - float(published)) <= margin
+        fails = not low - margin <= float(published) <= high + margin
+    elif test == "within":
+        holds = low - margin <= float(published) <= high + margin
+        fails = float(published) < low - margin or float(published) > high + margin
+    elif test == "above":
+        holds, fails = low > margin, high < margin or low == high == margin  # an exact tie is no lead
+    elif test == "below":
+        holds, fails = high < margin, low > margin
+    elif test == "alike":
+        holds, fails = -margin < low and high < margin, low > margin or high < -margin
+    else:
+        raise ValueError(f"A number cannot be judged by the test {test!r}.")
+    if holds:
+        return REPRODUCED
+    if fails:
+        return NOT_REPRODUCED
+    return TOO_CLOSE if test == "above" and margin == 0 else UNDECIDED
 
 
-def _wanted(claim: Any) -> str:
-    tests = {"above": "over {}", "below": "under {}", "alike": "within ±{}"}
-    return claim.published or tests[claim.test].format(claim.margin)
-
-
-def _row(claim: Any, label: str = "", source: Source | None = None, ours: Any = None) -> dict[str, Any]:
-    row = {"study": int(claim.study), "claim": claim.claim, "published": _wanted(claim), "data": label}
-    row |= {"ours": np.nan, "low": np.nan, "high": np.nan, "verdict": "not run", "note": claim.note}
-    if source is None or ours is None or (isinstance(ours, Estimate) and np.isnan(ours.value)):
-        return row
-    own_data = source.published and source.name == claim.data
-    comparable = claim.scope == "any" or (claim.scope == "own" and own_data)
-    row["verdict"] = verdict(claim.test, claim.published, float(claim.margin or 0), ours)
-    if not comparable:
-        row["verdict"] = "not comparable"
-    elif not own_data:
-        row["data"] += " (stand-in)"
-    measured = (
-        {"ours": ours} if isinstance(ours, str) else {"ours": ours.value, "low": ours.low, "high": ours.high}
-    )
-    return row | measured
+def expectation(claim: Any) -> str:
+    """What a claim expects, in a few words."""
+    words = {"above": "over {margin}", "below": "under {margin}", "alike": "within ±{margin}"}
+    if claim.test == "value" and float(claim.margin or 0):
+        return f"{claim.published} ± {claim.margin}"
+    return claim.published or words[claim.test].format(margin=claim.margin)
 
 
 def judge(
-    study: int, measured: Mapping[str, Mapping[str, Any]], sources: Mapping[str, Source]
+    claims: pd.DataFrame, source: Source, measured: Mapping[str, Any], reasons: Mapping[str, str]
 ) -> pd.DataFrame:
-    """A row for each claim and data set, from `measured[data][claim's key]`.
+    """A row for each of a study's `claims` that this data bears on.
 
-    Where claims about several data sets share a key, each takes its own set, and the first any others.
+    Args:
+        claims: What `published_claims` gives.
+        source: The named data set that was used.
+        measured: Our result for each claim's key: an `Estimate`, or text for the test "equal".
+        reasons: For each part of the notebook, why it may have left a claim unmeasured.
     """
-    claims = published_claims(study)
-    if unknown := {key for values in measured.values() for key in values} - set(claims["key"]):
-        raise ValueError(f"Study {study} has no claim {min(unknown)!r}.")
+    is_on_its_data = claims["data"] == source.name
+    # A claim that holds for any data gets a second look, unless this data set has its own under that key.
+    has_its_own = claims["key"].isin(claims.loc[is_on_its_data, "key"])
+    gets_second_look = (claims["scope"] == "any") & ~has_its_own & ~claims["key"].duplicated()
+
     rows = []
-    for claim in claims.itertuples():
-        siblings = claims.loc[claims["key"] == claim.key, "data"].tolist()
-        found = [
-            _row(claim, label, sources[label], values[claim.key])
-            for label, values in measured.items()
-            if claim.key in values
-            and claim.data == (sources[label].name if sources[label].name in siblings else siblings[0])
-        ]
-        rows += found or [_row(claim)]
-    return pd.DataFrame(rows)
-
-
-def for_reading(claims: pd.DataFrame) -> pd.DataFrame:
-    """The table with each value beside its interval, and each note beside the published value."""
-
-    def ours(row: Any) -> str:
-        number = pd.to_numeric(row.ours, errors="coerce")
-        return (
-            row.ours
-            if isinstance(row.ours, str) and np.isnan(number)
-            else interval_text(number, row.low, row.high)
-        )
-
-    notes = claims["note"].fillna("").map(lambda note: f" ({note})" if note else "")
-    shown = claims.assign(ours=[ours(row) for row in claims.itertuples()], data=claims["data"].fillna(""))
-    shown["published"] = claims["published"].astype(str) + notes
-    columns = {"published": "published, or the test", "ours": "ours [95% interval]"}
-    return shown[["claim", "published", "ours", "data", "verdict"]].rename(columns=columns)
+    for claim in claims[is_on_its_data | gets_second_look].itertuples():
+        row = {
+            "study": int(claim.study),
+            "key": claim.key,
+            "judged on": claim.data,
+            "claim": claim.claim,
+            "published": expectation(claim),
+        }
+        ours = measured.get(claim.key)
+        if ours is None or (isinstance(ours, Estimate) and np.isnan(ours.value)):
+            reason = (
+                reasons.get(claim.part) or f"Something that it needs is missing on {source_label(source)}."
+            )
+            rows.append(row | {"verdict": NOT_RUN, "reason": reason})
+            continue
+        if isinstance(ours, str):
+            row["ours"] = ours
+        else:
+            row |= {"ours": ours.value, "low": ours.low, "high": ours.high}
+        if claim.scope == "any" or (claim.scope == "own" and source.published):
+            row["verdict"] = verdict(claim.test, claim.published, float(claim.margin or 0), ours)
+        else:
+            row["verdict"] = NOT_COMPARABLE
+        rows.append(row)
+    return pd.DataFrame(rows, columns=_COLUMNS)

@@ -1,11 +1,20 @@
 """Tables as CSV files that are safe to open in a spreadsheet."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from recutils.evaluation.intervals import Estimate
+
+
+_TEXT = ("data", "key", "published", "sha256", "text")  # columns that may look like numbers
+
+
+def slug(label: str) -> str:
+    """A data set's label as part of a file's name."""
+    return re.sub(r"\W+", "-", label).strip("-").lower()
 
 
 def _inert(cell: Any) -> Any:
@@ -31,5 +40,5 @@ def write_sheet(table: pd.DataFrame, path: Path) -> None:
 
 def read_sheet(path: Path) -> pd.DataFrame:
     """Read a table that `write_sheet` wrote, with its text as it was."""
-    sheet = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={"published": str, "data": str})
+    sheet = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype=dict.fromkeys(_TEXT, str))
     return sheet.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)

@@ -12,7 +12,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from papermill.translators import PythonTranslator, papermill_translators
 
-from recutils.running.plan import Job, RunError
+from recutils.running.plan import RunError
 from recutils.sweeps import SCHEDULER
 
 
@@ -25,18 +25,18 @@ class _Literals(PythonTranslator):
 papermill_translators.register("python3", _Literals)
 
 
-def execute(job: Job, folder: Path, scheduler: str) -> None:
-    """Leave the executed notebook in `folder`, with whatever it writes."""
-    name, started = job.notebook.name, []
+def execute(source: Path, parameters: dict[str, Any], target: Path, scheduler: str) -> None:
+    """Leave the executed notebook at `target`, and whatever it writes in the same folder."""
+    name, started = target.name, []
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         try:
             notebook = papermill.execute_notebook(
-                str(job.notebook).replace("{", "{{").replace("}", "}}"),  # papermill formats this path
+                str(source).replace("{", "{{").replace("}", "}}"),  # papermill formats this path
                 None,
-                job.parameters | {"out": str(folder)},
+                parameters | {"out": str(target.parent)},
                 kernel_name="python3",
                 kernel_manager_class=_own_kernel(scheduler, log),
-                progress_bar={"desc": job.notebook.stem},
+                progress_bar={"desc": target.stem},
                 on_cell_execute=lambda cell, cell_index: started.append(cell.source),
             )
         except papermill.PapermillExecutionError as error:
@@ -48,7 +48,7 @@ def execute(job: Job, folder: Path, scheduler: str) -> None:
             log.seek(0)
             where = f"{name} lost its kernel in cell In [{len(started)}], perhaps for lack of memory"
             raise RunError("\n".join([f"{where}:", *started[-1:], log.read()[-2000:], str(error)])) from error
-    nbformat.write(notebook, folder / name)
+    nbformat.write(notebook, target)
 
 
 def _own_kernel(scheduler: str, log: IO[str]) -> type[AsyncKernelManager]:

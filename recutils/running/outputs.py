@@ -47,19 +47,18 @@ class Outputs:
         """Refuse, before any work, if a file that these studies may write is not ours to replace."""
         names = [REPORT]
         for job in jobs:
-            if record := self.studies.get(job.notebook.stem):
-                names += record["files"]
+            if record := self.studies.get(job.study.notebook):
+                names += [*record["files"], *job.executions]
             else:  # its tables and figures have no known names yet
-                names += [job.notebook.name, *files_of(job, self.folder)]
+                names += files_of(job, self.folder)
         if fault := self._in_the_way(names):
             raise RunError(f"{fault} Move it, or use another --out.")
 
-    def reuse(self, job: Job, key: str) -> bool:
-        """Copy a study's earlier results to the stage, if they are whole and were made from `key`."""
-        record = self.studies.get(job.notebook.stem)
-        if not record or record["key"] != key or not all(map(self._ours, record["files"])):
+    def copy_to_stage(self, names: list[str]) -> bool:
+        """Copy an earlier run's files to the stage, if all of them are as it left them."""
+        if not all(map(self._ours, names)):
             return False
-        for name in record["files"]:
+        for name in names:
             (self.stage / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(self.folder / name, self.stage / name)
         return True
@@ -121,6 +120,7 @@ class Outputs:
 
 
 def files_of(job: Job, folder: Path) -> list[str]:
-    """The study's tables and figures in a folder."""
-    paths = [*folder.glob(f"tables/{job.number:02}_*"), *folder.glob(f"figures/{job.number:02}_*")]
-    return sorted(path.relative_to(folder).as_posix() for path in paths)
+    """A job's executed notebooks, and its study's tables and figures in a folder."""
+    prefix = f"{job.study.number:02}_"
+    paths = [*folder.glob(f"tables/{prefix}*"), *folder.glob(f"figures/{prefix}*")]
+    return [*job.executions, *sorted(path.relative_to(folder).as_posix() for path in paths)]

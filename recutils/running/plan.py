@@ -12,7 +12,10 @@ from typing import Any
 import nbformat
 
 from recutils import bundle
-from recutils.data.datasets import DATASETS
+from recutils.data.datasets import DATASETS, is_missing
+from recutils.reporting.claims import published_claims
+from recutils.reporting.parameters import assignments
+from recutils.reporting.sheets import slug
 from recutils.studies import registry
 
 
@@ -22,23 +25,45 @@ class RunError(Exception):
 
 @dataclass(frozen=True)
 class Job:
-    """A notebook with the parameters to run it with."""
+    """What a request asks of one study.
 
-    number: int
-    notebook: Path
-    parameters: dict[str, Any]  # all but `out`; `data` is a list, and files are absolute
+    Attributes:
+        study: The study.
+        executions: For each data set, the name of the executed notebook and its parameters, less `out`.
+            Files are absolute paths.
+        missing: Data sets that are passed over, because the user has not brought a copy.
+    """
+
+    study: registry.Study
+    executions: dict[str, dict[str, Any]]
+    missing: list[str]
 
     @property
     def files(self) -> list[str]:
         """The user's own files that it reads."""
-        named = [*self.parameters["data"], self.parameters["items"]]
+        named = [parameters[name] for parameters in self.executions.values() for name in ("data", "items")]
         return [entry for entry in named if os.path.isabs(entry)]
 
-    def key(self) -> str:
-        """A hash of what the results depend on: the notebook's code, its parameters and the user's files."""
-        code = [cell.source for cell in nbformat.read(self.notebook, 4).cells if cell.cell_type == "code"]
-        hashes = [digest(Path(file)) for file in self.files]
-        return hashlib.sha256(repr([code, self.parameters, hashes]).encode()).hexdigest()
+    @property
+    def seed(self) -> Any:
+        """The seed of its executions."""
+        return next(iter(self.executions.values()))["seed"]
+
+    def inputs(self) -> dict[str, Any]:
+        """What its results depend on: the seed, and hashes of the data, the parameters and the notebook."""
+        data = [[one[name] for name in ("data", "items", "reading")] for one in self.executions.values()]
+        code = [cell.source for cell in _cells(self.study) if cell.cell_type == "code"]
+        return {
+            "data": text_digest([data, [digest(Path(file)) for file in self.files]]),
+            "seed": self.seed,
+            "parameters": text_digest(self.executions),
+            "notebook": text_digest([code, published_claims(self.study.number).to_csv(index=False)]),
+        }
+
+
+def notebook_path(study: registry.Study) -> Path:
+    """Where a study's notebook is."""
+    return bundle.NOTEBOOKS / f"{study.notebook}.ipynb"
 
 
 def digest(path: Path) -> str | None:
@@ -49,25 +74,56 @@ def digest(path: Path) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def text_digest(value: Any) -> str:
+    """The SHA-256 of a value's repr."""
+    return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
 def plan(wanted: list[str], profile: str, given: dict[str, Any]) -> tuple[list[Job], set[int]]:
-    """A job for every notebook, in the order of running, and the numbers of those that are wanted.
+    """A job for every study, in the order of running, and the numbers of those that are wanted.
 
     The others' jobs tell whether their earlier results are what this request would have given.
     """
     studies = [*registry.STUDIES, registry.SUMMARY]
     _require("profile", profile, {"default", *(name for study in studies for name in study.profiles)})
     chosen = {_number(name, studies) for name in wanted} or {study.number for study in studies}
-    notebooks = {study.number: bundle.NOTEBOOKS / f"{study.notebook}.ipynb" for study in studies}
-    declared = {number: _declared(path) for number, path in notebooks.items()}
+    declared = {study.number: _declared(study) for study in studies}
     for name, value in given.items():
         _require("parameter", name, {known for number in chosen for known in declared[number]})
         for number in chosen:
             _check_kind(name, value, declared[number].get(name))
-    jobs = []
-    for study in studies:
-        parameters = _parameters(declared[study.number], dict(study.profiles.get(profile, {})), given)
-        jobs.append(Job(study.number, notebooks[study.number], parameters))
-    return jobs, chosen
+    return [_job(study, declared[study.number], profile, given) for study in studies], chosen
+
+
+def _job(study: registry.Study, declared: dict[str, Any], profile: str, given: dict[str, Any]) -> Job:
+    for parameters in (*study.profiles.values(), *study.for_data.values()):
+        for name in parameters:
+            _require("parameter", name, declared)
+    usual = declared | dict(study.profiles.get(profile, {}))
+    given = {name: value for name, value in given.items() if name in declared}
+    entries = _data_entries((usual | given)["data"])
+    missing = [entry for entry in entries if is_missing(entry)]
+    if missing == entries:  # with nothing to go on with, loading it will say what to get
+        missing = []
+
+    executions: dict[str, dict[str, Any]] = {}
+    for entry in entries:
+        if entry not in missing:
+            parameters = usual | dict(study.for_data.get(entry, {})) | given | {"data": entry}
+            parameters["items"] = parameters["items"] and _file(str(parameters["items"]))
+            ending = f"_{slug(Path(entry).name)}" if executions else ""
+            executions[f"{study.notebook}{ending}.ipynb"] = parameters
+    return Job(study, executions, missing)
+
+
+def _data_entries(data: Any) -> list[str]:
+    listed = [data] if isinstance(data, str) else data
+    if not listed or not isinstance(listed, list | tuple):
+        raise RunError(f"The parameter 'data' takes a data set, a file or a list of them, not {data!r}.")
+    entries = [entry if entry in DATASETS else _file(entry, DATASETS) for entry in map(str, listed)]
+    if len({slug(Path(entry).name) for entry in entries}) < len(entries):
+        raise RunError("Two of the data files have like names, so their results could not be told apart.")
+    return entries
 
 
 def _require(kind: str, name: str, known: Collection[str]) -> None:
@@ -95,23 +151,16 @@ def _number(name: str, studies: list[registry.Study]) -> int:
     return numbers[name.removesuffix(".ipynb")]
 
 
-def _declared(notebook: Path) -> dict[str, Any]:
-    (cell,) = (c for c in nbformat.read(notebook, 4).cells if "parameters" in c.metadata.get("tags", []))
-    lines = [line for line in ast.parse(cell.source).body if isinstance(line, ast.Assign)]
-    values = {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
-    return {name: value for name, value in values.items() if name != "out"}
+def _cells(study: registry.Study) -> list[Any]:
+    return nbformat.read(notebook_path(study), 4).cells
 
 
-def _parameters(declared: dict[str, Any], profile: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    for name in profile:
-        _require("parameter", name, declared)
-    values = declared | profile | {name: value for name, value in given.items() if name in declared}
-    data = [values["data"]] if isinstance(values["data"], str) else values["data"]
-    if not data or not isinstance(data, list | tuple):
-        raise RunError(f"The parameter 'data' takes a data set, a file or a list of them, not {data!r}.")
-    values["data"] = [entry if entry in DATASETS else _file(entry, DATASETS) for entry in map(str, data)]
-    values["items"] = values["items"] and _file(str(values["items"]))
-    return values
+def _declared(study: registry.Study) -> dict[str, Any]:
+    tagged = [cell for cell in _cells(study) if "parameters" in cell.metadata.get("tags", [])]
+    values = assignments(tagged[0].source) if tagged else {}
+    if absent := {"seed", "data", "items", "reading", "out"} - values.keys():
+        raise RunError(f"{study.notebook}.ipynb needs a cell tagged 'parameters' that sets {min(absent)}.")
+    return {name: ast.literal_eval(value) for name, value in values.items() if name != "out"}
 
 
 def _file(name: str, names: Collection[str] = ()) -> str:

@@ -1,20 +1,20 @@
 """A whole run: check the request, execute the studies aside, write the report, publish."""
 
-import hashlib
 import platform
-import warnings
+from collections import defaultdict
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from recutils.data.datasets import DATASETS
-from recutils.reporting.notebook import open_data
-from recutils.reporting.report import write_report
+import pandas as pd
+
+from recutils.data.datasets import DATASETS, is_missing
+from recutils.data.opening import open_data
+from recutils.reporting.report import Section, write_report
 from recutils.running.execute import execute
 from recutils.running.outputs import REPORT, Outputs, files_of
-from recutils.running.plan import Job, plan
-from recutils.studies import registry
+from recutils.running.plan import Job, notebook_path, plan, text_digest
 from recutils.sweeps import cluster
 
 LIBRARIES = ("recutils", "numpy", "scipy", "pandas", "numba", "matplotlib", "papermill")
@@ -23,7 +23,7 @@ LIBRARIES = ("recutils", "numpy", "scipy", "pandas", "numba", "matplotlib", "pap
 def run(wanted: list[str], profile: str, given: dict[str, Any], out: Path, scheduler: str = "") -> Path:
     """Run the wanted studies (all, if none is named) with the `given` parameters. Returns the report."""
     jobs, numbers = plan(wanted, profile, given)
-    chosen = [job for job in jobs if job.number in numbers]
+    chosen = [job for job in jobs if job.study.number in numbers]
     if scheduler:
         with cluster(scheduler):
             print(f"Sweeps will run on {scheduler}.")
@@ -31,51 +31,80 @@ def run(wanted: list[str], profile: str, given: dict[str, Any], out: Path, sched
     outputs, versions = Outputs(out), _versions()
     with outputs.opened():
         outputs.reserve(chosen)
-        shown: list[Job] = []
-        keys: dict[int, str] = {}
-        records = {}
+        sections, records = [], {}
         for job in jobs:
-            # A summary goes stale when the studies that it read are joined or replaced by others.
-            inputs = [job.key(), versions, keys if job.number == registry.SUMMARY.number else None]
-            key = hashlib.sha256(repr(inputs).encode()).hexdigest()
+            inputs = job.inputs() | {"versions": text_digest(versions)}
             if job in chosen:
-                execute(job, outputs.stage, scheduler)
-                files = [job.notebook.name, *files_of(job, outputs.stage)]
+                _execute_on_each_data_set(job, outputs.stage, scheduler)
                 time = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-                records[job.notebook.stem] = {"key": key, "files": files, "time": time}
-            elif not outputs.reuse(job, key):
-                continue
-            shown.append(job)
-            keys[job.number] = key
-        everything = outputs.studies | records
-        times = {job.notebook.stem: everything[job.notebook.stem]["time"] for job in shown}
-        left_out = sorted(everything.keys() - times.keys())
-        write_report(
-            outputs.stage / REPORT,
-            {job.notebook.stem: job.parameters for job in shown},
-            private=[str(outputs.stage), *(file for job in shown for file in job.files)],
-            profile=profile,
-            versions=versions,
-            times=times,
-            left_out=left_out,
-        )
+                files = files_of(job, outputs.stage)
+                record = {"key": text_digest(inputs), "inputs": inputs, "files": files, "time": time}
+                records[job.study.notebook] = record
+                sections.append(Section(job.study, job.executions, time, _on_missing_data(job)))
+            else:
+                sections.append(_earlier_results(job, inputs, outputs))
+        private = [str(outputs.stage), *(file for job in jobs for file in job.files)]
+        write_report(outputs.stage / REPORT, sections, private, profile, versions)
         outputs.publish(records)
-    if left_out:
-        print(f"Kept, but left out of the report as not of this run: {', '.join(left_out)}.")
     return out / REPORT
+
+
+def _execute_on_each_data_set(job: Job, folder: Path, scheduler: str) -> None:
+    """Leave the executed notebooks in `folder`, and each of the study's tables with every data set's rows."""
+    tables = defaultdict(list)
+    for name, parameters in job.executions.items():
+        execute(notebook_path(job.study), parameters, folder / name, scheduler)
+        for path in folder.glob(f"tables/{job.study.number:02}_*.csv") if len(job.executions) > 1 else ():
+            tables[path].append(pd.read_csv(path, dtype=str, keep_default_na=False))
+            path.unlink()
+    for path, parts in tables.items():
+        pd.concat(parts).to_csv(path, index=False, lineterminator="\n")
+
+
+def _on_missing_data(job: Job) -> str:
+    return " ".join(f"Not run on {name}, which needs your own copy under RECUTILS_DATA." for name in job.missing)
+
+
+def _earlier_results(job: Job, inputs: dict[str, Any], outputs: Outputs) -> Section:
+    """The section for a study that was not asked for: its earlier results if they match, or else why not."""
+    record = outputs.studies.get(job.study.notebook)
+    to_add = f"To add it, run study {job.study.number} with the same options."
+    if record is None:
+        return Section(job.study, remark=f"It was not asked for in this run. {to_add}")
+    if record["key"] == text_digest(inputs) and outputs.copy_to_stage(record["files"]):
+        remark = f"Reused from the run of {record['time']}, with seed {job.seed}. {_on_missing_data(job)}"
+        return Section(job.study, job.executions, record["time"], remark.strip())
+    reason = f"its results in the output folder {_difference(record, inputs)}"
+    print(f"Left out of the report: {job.study.notebook}, since {reason}.")
+    return Section(job.study, remark=f"Left out: {reason}. {to_add}")
+
+
+def _difference(record: dict[str, Any], inputs: dict[str, Any]) -> str:
+    earlier = record.get("inputs")
+    if earlier is None:
+        return "come from an earlier version of recutils"
+    reasons = {
+        "data": "come from other data",
+        "seed": f"come from seed {earlier['seed']}",
+        "parameters": "come from other parameters",
+        "notebook": "come from another version of the notebook or its claims",
+        "versions": "come from other versions of the libraries",
+    }
+    changed = [reason for name, reason in reasons.items() if earlier[name] != inputs[name]]
+    return changed[0] if changed else "have been edited, or are incomplete"
 
 
 def _check_data(jobs: list[Job]) -> None:
     """Load each data set once, so that a fault shows now and not many minutes in."""
     checked = []
     for job in jobs:
-        for entry in job.parameters["data"]:
-            request = entry, job.parameters["items"], job.parameters["reading"]
-            optional = entry in DATASETS and DATASETS[entry].optional
-            if not optional and request not in checked:
+        for parameters in job.executions.values():
+            data = parameters["data"]
+            request = data, parameters["items"], parameters["reading"]
+            is_too_slow = data in DATASETS and DATASETS[data].optional and not is_missing(data)  # Netflix
+            if request not in checked and not is_too_slow:
                 checked.append(request)
-                with warnings.catch_warnings(action="ignore", category=UserWarning):  # the repr says it too
-                    print(repr(open_data(*request)), flush=True)
+                print(repr(open_data(*request)), flush=True)
 
 
 def _versions() -> dict[str, str]:

@@ -1,38 +1,38 @@
-"""Study 4's attacks. Each gets noisy ratings and the noise's sd, and estimates the true ratings."""
+"""Study 4's attacks, which estimate true ratings from noisy ones and the noise's sd."""
 
 import numpy as np
 
 from recutils.data.noise import perturb
 from recutils.data.ratings import Ratings
-from recutils.models.base import Model
 from recutils.models.baselines import Baseline
 from recutils.models.svd import PureSVD
+from recutils.threads import one_blas_thread
 
 
-def take_as_given(noisy: Ratings, sd: float) -> np.ndarray:
-    """No attack: the noisy values, held inside the scale."""
-    return noisy.value.clip(*noisy.scale)
+def posterior_mean(noisy: Ratings, predictions: np.ndarray, sd: float) -> np.ndarray:
+    """Each noisy rating, less the share of its distance from a prediction that is expected to be noise.
 
-
-def posterior_mean(noisy: Ratings, sd: float, model: Model) -> np.ndarray:
-    """Each value less the part of its residual under the model that is expected to be the added noise."""
-    residuals = noisy.value - model.fit(noisy).scorer.pairs(noisy.user, noisy.item)
-    # In a Gaussian model this covariance, unlike the residuals' own variance, is not shrunk by the fit.
-    variance = np.mean(residuals * (noisy.value - noisy.mean))
-    share_of_noise = sd**2 / max(variance, sd**2, 1e-12)
+    The predictions must come from other ratings. A model that was fitted to these has learned some of
+    their noise, which the attack would then keep.
+    """
+    residuals = noisy.value - predictions
+    share_of_noise = sd**2 / max(np.mean(residuals**2), sd**2, 1e-12)
     return (noisy.value - share_of_noise * residuals).clip(*noisy.scale)
 
 
-def spectral_filter(noisy: Ratings, sd: float, factors: int = 30) -> np.ndarray:
+def spectral_filter(noisy: Ratings, targets: Ratings, sd: float, factors: int = 30) -> np.ndarray:
     """Biases, plus the singular directions of the rest that outgrow the noise (Kargupta et al. 2003).
 
-    The textbook bound on the noise's spectrum assumes a full table, so it is simulated on this one's pattern.
+    The whole `noisy` table is filtered, and then read at the users and items of `targets`. The textbook
+    bound on the noise's spectrum assumes a full table, so it is simulated on this one's pattern.
     """
-    biases = Baseline().scorer(noisy).pairs(noisy.user, noisy.item)
-    residuals = noisy.with_values(noisy.value - biases)
+    biases = Baseline().scorer(noisy)
+    residuals = noisy.with_values(noisy.value - biases.pairs(noisy.user, noisy.item))
     pure_noise = perturb(noisy.with_values(np.zeros(len(noisy))), sd, seed=1)
-    largest_of_noise = np.linalg.norm(PureSVD(1).scorer(pure_noise).user_vectors)
-    svd = PureSVD(factors).scorer(residuals)
+    with one_blas_thread():
+        largest_of_noise = np.linalg.norm(PureSVD(1).scorer(pure_noise).user_vectors)
+        svd = PureSVD(factors).scorer(residuals)
     singular_values = np.linalg.norm(svd.user_vectors, axis=0)
     svd.user_vectors[:, singular_values <= largest_of_noise] = 0
-    return (biases + svd.pairs(noisy.user, noisy.item)).clip(*noisy.scale)
+    estimates = biases.pairs(targets.user, targets.item) + svd.pairs(targets.user, targets.item)
+    return estimates.clip(*noisy.scale)

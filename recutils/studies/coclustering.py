@@ -1,91 +1,141 @@
-"""Study 2's views inside a co-clustering."""
+"""Study 2's views inside a co-clustering: its empty cells, and the items that it puts together."""
 
+from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from recutils.evaluation.metrics import Metric
-from recutils.evaluation.outcome import ModelOutcome, Outcome, by_user
-from recutils.evaluation.scoring import Models, Splits, evaluate
+from recutils.data.ratings import Ratings
+from recutils.errors import NotApplicable
+from recutils.evaluation.intervals import Estimate, constant, not_measured, ratio
+from recutils.evaluation.margins import weakest
 from recutils.models.coclustering import CoClusteringScorer
 from recutils.models.fitted import Fitted
 
-FEWEST_USERS = 5  # behind any mean that is shown, so that it is nobody's own rating
+FEWEST_USERS = 5  # behind any item that is described, so that no mean is one person's rating
+MOST_PAIRED_ITEMS = 1000  # the number of pairs grows with its square
 
 
-def _clusters(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
-    scorer = cast(CoClusteringScorer, fitted.scorer)
-    return scorer.user_clusters, scorer.item_clusters
+def largest(estimates: Iterable[Estimate], limit: float) -> Estimate:
+    """The estimate that decides whether all are under `limit`: one that is surely over, else the least sure.
+
+    It is not measured unless all of them are.
+    """
+    least_room = weakest(-estimate + limit for estimate in estimates)
+    return -least_room + limit
 
 
-def _has_an_empty_cell(outcome: Outcome) -> pd.Series:
-    """For each test rating: whether scheme 6's UH or GV has no training rating behind it."""
-    train, test = outcome.train, outcome.test
-    user_clusters, item_clusters = _clusters(cast(ModelOutcome, outcome).fitted)
+def lowest(estimates: Iterable[Estimate]) -> Estimate:
+    """The estimate with the lowest value. It is not measured unless all of them are."""
+    estimates = list(estimates)
+    if any(np.isnan(estimate.value) for estimate in estimates):
+        return not_measured()
+    return min(estimates, key=float)
+
+
+def has_empty_cell(fitted: Fitted, test: Ratings) -> np.ndarray:
+    """For each test rating, whether scheme 6's UH or GV has no training rating behind it."""
+    train = fitted.train
+    user_clusters = _scorer(fitted).user_clusters
+    item_clusters = _scorer(fitted).item_clusters
     has_uh = np.zeros((len(train.users), item_clusters.max() + 1), bool)
     has_uh[train.user, item_clusters[train.item]] = True
     has_gv = np.zeros((len(train.items), user_clusters.max() + 1), bool)
     has_gv[train.item, user_clusters[train.user]] = True
-    filled = has_uh[test.user, item_clusters[test.item]] & has_gv[test.item, user_clusters[test.user]]
-    return by_user(test.user, empty=~filled)["empty"]
+    has_both = has_uh[test.user, item_clusters[test.item]] & has_gv[test.item, user_clusters[test.user]]
+    return ~has_both
 
 
-def clustering_errors(models: Models, splits: Splits) -> pd.DataFrame:
-    """RMSE, MAE, and the share of test ratings whose UH or GV cell is `empty` in training."""
-    return evaluate(models, splits, ["RMSE", "MAE", Metric("empty", _has_an_empty_cell, False)])
+def empty_cell_shares(coarse: Fitted, fine: Fitted, test: Ratings) -> dict[str, Estimate]:
+    """What share the test ratings with an empty cell on the fine grid have of two totals.
 
-
-def reordered_matrix(fitted: Fitted, clustered: bool = True, pixels: int = 80) -> np.ndarray:
-    """Mean ratings in bands of users and items, sorted by cluster or else shuffled.
-
-    A pixel is NaN where too few users stand behind it.
+    They are "ratings", all the test ratings, and "rise", the squared error that the fine grid adds.
     """
-    train = fitted.train
-    size = int(np.clip(np.sqrt(len(train) / 30), 2, pixels))
-
-    def band_of_each_rating(codes: np.ndarray, counts: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-        cluster_means = pd.Series(train.value).groupby(clusters[codes]).mean().reindex(clusters).to_numpy()
-        shuffle = np.random.default_rng(0).random(len(clusters))
-        order = np.lexsort((shuffle, cluster_means * clustered))
-        widths = np.sqrt(counts[order])  # so that every band has both many members and many ratings
-        bands = np.empty(len(clusters), int)
-        bands[order] = (np.cumsum(widths) - widths) * size // widths.sum()
-        return bands[codes]
-
-    user_clusters, item_clusters = _clusters(fitted)
-    rows = band_of_each_rating(train.user, train.user_counts, user_clusters)
-    columns = band_of_each_rating(train.item, train.item_counts, item_clusters)
-    cells = pd.DataFrame({"user": train.user, "rating": train.value}).groupby([rows, columns])
-    means = cells["rating"].mean().where(cells["user"].nunique() >= FEWEST_USERS)
-    return means.unstack().reindex(index=range(size), columns=range(size)).to_numpy()
+    is_empty = has_empty_cell(fine, test)
+    rise = _squared_errors(fine, test) - _squared_errors(coarse, test)
+    return {"ratings": ratio(test.user, is_empty), "rise": ratio(test.user, rise * is_empty, rise)}
 
 
-def cluster_titles(fitted: Fitted, clusters: int = 8, titles: int = 4) -> pd.DataFrame:
-    """The most rated titles of the most rated item clusters, which are numbered from 1."""
-    by_cluster = _well_rated_items(fitted).groupby("cluster")
-    summary = pd.DataFrame(
-        {
-            "ratings": by_cluster["ratings"].sum(),
-            "titles": by_cluster["title"].agg(lambda names: "; ".join(names.head(titles))),
-        }
-    )
-    largest = summary.nlargest(clusters, "ratings")
-    return largest.set_axis(range(1, len(largest) + 1))
+def has_names(ratings: Ratings) -> bool:
+    """Whether a reader can tell what the items are: they have titles, or some ids are words and not codes."""
+    has_titles = ratings.item_attributes is not None and "title" in ratings.item_attributes
+    return has_titles or not ratings.titles.str.contains(r"\d").all()
 
 
-def togetherness(fitted: Fitted, pattern: str) -> str | None:
-    """Whether the titles that match are in "one cluster" or "split". None if fewer than three match."""
-    items = _well_rated_items(fitted)
-    clusters = items.loc[items["title"].str.contains(pattern), "cluster"]
-    if len(clusters) < 3:
-        return None
-    return "one cluster" if clusters.nunique() == 1 else "split"
+def describe_clusters(fitted: Fitted, clusters: int = 6, titles: int = 3) -> pd.DataFrame:
+    """The most rated item clusters, numbered from 1: their sizes, mean ratings and most rated titles.
+
+    Only items that enough users rated are counted. Titles are left out if they are mere codes.
+    """
+    items = _often_rated_items(fitted)
+    if items.empty:
+        raise NotApplicable(f"No item has the {FEWEST_USERS} ratings that are needed to describe a cluster.")
+    by_cluster = items.assign(total=items["mean"] * items["ratings"]).groupby("cluster")
+    summary = pd.DataFrame({"items": by_cluster.size(), "ratings": by_cluster["ratings"].sum()})
+    summary["mean rating"] = by_cluster["total"].sum() / summary["ratings"]
+    if has_names(fitted.train):
+        summary["most rated items"] = by_cluster.head(titles).groupby("cluster")["title"].agg("; ".join)
+    most_rated = summary.nlargest(clusters, "ratings")
+    return most_rated.set_axis(pd.RangeIndex(1, len(most_rated) + 1, name="cluster"))
 
 
-def _well_rated_items(fitted: Fitted) -> pd.DataFrame:
+def series_together(fitted: Fitted, pattern: str) -> dict[str, Estimate]:
+    """The share of pairs that are in one cluster: "together" for the titles that match, and by "chance".
+
+    Chance is the share among all items that are rated as often as the least rated match, since rarely rated
+    items are scattered anyway. Neither is measured if fewer than three titles match.
+    """
+    items = _often_rated_items(fitted)
+    series = items[items["title"].str.contains(pattern)]
+    if len(series) < 3:
+        return {"together": not_measured(), "chance": not_measured()}
+    peers = items[items["ratings"] >= series["ratings"].min()]
+    return {"together": _share_together(series["cluster"]), "chance": _share_together(peers["cluster"])}
+
+
+def genres_together(fitted: Fitted) -> dict[str, Estimate]:
+    """The share of pairs that are in one cluster: "together" for those that share a genre, and by "chance".
+
+    Only the most rated items are paired. Neither is measured if no two of them share a genre.
+    """
+    attributes = fitted.train.item_attributes
+    if attributes is None or "genres" not in attributes:
+        return {"together": not_measured(), "chance": not_measured()}
+    items = _often_rated_items(fitted).head(MOST_PAIRED_ITEMS)
+    genres = attributes.loc[items.index, "genres"].str.get_dummies("|").to_numpy(float)
+    first, second = np.nonzero(np.triu(genres @ genres.T, k=1))
+    if len(first) == 0:
+        return {"together": not_measured(), "chance": not_measured()}
+    clusters = items["cluster"].to_numpy()
+    together = np.mean(clusters[first] == clusters[second])
+    return {"together": constant(together), "chance": _share_together(items["cluster"])}
+
+
+def _share_together(clusters: pd.Series) -> Estimate:
+    """The share of all pairs of these items that are in one cluster."""
+    sizes = clusters.value_counts()
+    return constant((sizes * (sizes - 1)).sum() / (len(clusters) * (len(clusters) - 1)))
+
+
+def _often_rated_items(fitted: Fitted) -> pd.DataFrame:
     """Items that enough users rated, the most rated first."""
     train = fitted.train
-    _, item_clusters = _clusters(fitted)
-    items = pd.DataFrame({"title": train.titles, "ratings": train.item_counts, "cluster": item_clusters})
+    items = pd.DataFrame(
+        {
+            "title": train.titles,
+            "ratings": train.item_counts,
+            "mean": train.item_means,
+            "cluster": _scorer(fitted).item_clusters,
+        }
+    )
     return items[items["ratings"] >= FEWEST_USERS].sort_values("ratings", ascending=False, kind="stable")
+
+
+def _squared_errors(fitted: Fitted, test: Ratings) -> np.ndarray:
+    predictions, _ = fitted.by_code.predict(test.user, test.item)
+    return (predictions - test.value) ** 2
+
+
+def _scorer(fitted: Fitted) -> CoClusteringScorer:
+    return cast(CoClusteringScorer, fitted.scorer)

@@ -4,13 +4,28 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from recutils.data.attributes import item_attributes
 from recutils.data.splits import Split, per_user_split
 from recutils.evaluation.evaluator import PredictionEvaluator
 from recutils.evaluation.scoring import evaluate
 from recutils.evaluation.tuning import best_on_validation
 from recutils.models.base import Model
 from recutils.models.baselines import TopPop
-from recutils.studies.approaches import COLLABORATIVE, SIX_METRICS, FittedApproaches, three_approaches
+from recutils.models.content import ContentBased
+from recutils.models.knowledge import KnowledgeBased
+from recutils.models.neighbours import ItemKNN, UserKNN
+from recutils.models.sgd import BiasedMF
+from recutils.models.slope_one import SlopeOne
+from recutils.studies import approaches
+
+COLLABORATIVE: dict[str, Model] = {
+    "SVD": BiasedMF(),
+    "item-based": ItemKNN(),
+    "user-based": UserKNN(),
+    "Slope One": SlopeOne(),
+    "plain kNN": UserKNN(similarity="cosine", centre="none"),
+}
+SIX_METRICS = ["RMSE", "MAE", "precision", "recall", "F1", "coverage"]
 
 
 class Evaluator(PredictionEvaluator):
@@ -59,15 +74,29 @@ class Evaluator(PredictionEvaluator):
         Returns:
             Precision@k, with a row for each condition and a column for each approach.
         """
-        approaches = FittedApproaches(self._approaches(k, seed), self._split(seed), k)
-        return approaches.conditions(self.ratings, seed=seed).map(float)
+        item_attributes(self.ratings)  # refuses data without them before anything is fitted
+        outcomes = approaches.fit_models(self._approaches(k, seed), self._split(seed), k, [seed])
+        outcomes = approaches.with_filtered(outcomes)
+        conditions = {
+            "dense data": approaches.dense_data(outcomes),
+            "cold-start user": approaches.cold_start_user(outcomes, self.ratings, [seed]),
+            "cold-start item": approaches.cold_start_item(outcomes, self.ratings, [seed]),
+            "niche categories": approaches.niche_categories(outcomes),
+            "explicit constraints": approaches.explicit_constraints(outcomes),
+        }
+        return pd.DataFrame(conditions).T.map(float)
 
     def _split(self, seed: int) -> Split:
         return per_user_split(self.ratings, 0.2, seed)
 
     def _approaches(self, k: int, seed: int) -> dict[str, Model]:
         winner = best_on_validation(COLLABORATIVE, self._split(seed).train, "precision", k, seed)
-        return three_approaches(COLLABORATIVE[winner])
+        return {
+            "collaborative": COLLABORATIVE[winner],
+            "content-based": ContentBased(),
+            "knowledge-based": KnowledgeBased(),
+            "TopPop": TopPop(),
+        }
 
     def _six_metrics(self, models: Mapping[str, Model], k: int, seed: int) -> pd.DataFrame:
         return evaluate(models, self._split(seed), SIX_METRICS, k).map(float)

@@ -1,41 +1,79 @@
-"""Study 1's experiments: the published GA, and our audit of it."""
+"""Study 1's protocol: searches for settings, their scores on fresh samples, and summaries of many runs."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv, stdtrit
 
 from recutils.data.ratings import Ratings
-from recutils.evaluation.intervals import DRAWS, Estimate, over_runs
+from recutils.errors import NotApplicable
+from recutils.evaluation.intervals import DRAWS, Estimate, constant, exact, not_measured, over_runs
 from recutils.evaluation.scoring import estimates_frame
-from recutils.genetic import Fitness, Genome, Space, evolve, fittest, memoised, random_search
-from recutils.studies.ga_fitness import Sample, sample_summary, uses_top_n
+from recutils.genetic import Genome, Space, evolve, memoised
+from recutils.studies.ga_fitness import draw_sample, sample_summary, uses_co_rated_means, uses_top_n
 from recutils.sweeps import sweep
+from recutils.threads import one_blas_thread
 
-BEST_SET = 5  # individuals, whose average is an experiment's result
-FIXED_SAMPLES = 5
+BEST_SET = 5  # genomes, whose average is a search's answer
 _BATCH = 25  # genomes scored in one task
 
-# The middle number of a sample's seed, so that no two uses share a sample.
-_EVOLVING, _FINAL, _AUDIT, _SPREAD = range(4)
+# The middle number of a sample's seed, so that the two uses share no random stream.
+_SEARCHING, _FRESH = range(2)
+
+# An estimate whose draws are a distribution's quantiles at these levels has that distribution's interval.
+_LEVELS = np.linspace(0, 1, DRAWS).clip(1e-4, 1 - 1e-4)
 
 
 @dataclass(frozen=True)
-class Experiment:
-    """One run of the published GA: every individual, the average of the best set, and its scores."""
+class Run:
+    """One run of a search.
+
+    Attributes:
+        history: Every genome that it scored, with its generation and its fitness.
+        genome: Its answer: the average of its best set, the five fittest genomes of any generation.
+        fitness_as_seen: The best set's mean fitness, which the source calls the GA MAE.
+    """
 
     history: pd.DataFrame
     genome: Genome
-    scores: dict[str, Estimate]
+    fitness_as_seen: float
+
+    @classmethod
+    def of(cls, history: pd.DataFrame, space: Space) -> "Run":
+        """The run that has this history."""
+        best_set = history.nsmallest(BEST_SET, "fitness")
+        return cls(history, _average_genome(best_set, space), float(best_set["fitness"].mean()))
 
     def row(self) -> dict[str, Any]:
-        """The settings and scores, as the source tabulates them."""
-        unused_gene = "corrT" if uses_top_n(self.genome) else "N"
-        return {"similarity": "pearson", **self.genome, unused_gene: "n/a", **self.scores}
+        """The answer as a row of a table. Of N and corrT, the one that it does not use is NaN."""
+        top_n = uses_top_n(self.genome)
+        return {
+            "similarity": self.genome.get("similarity", "pearson"),
+            "means": "co-rated" if uses_co_rated_means(self.genome) else "all",
+            "sigT": self.genome["sigT"],
+            "N": self.genome["N"] if top_n else np.nan,
+            "corrT": np.nan if top_n else self.genome["corrT"],
+            "fitness as seen": self.fitness_as_seen,
+        }
+
+
+def _average_genome(genomes: pd.DataFrame, space: Space) -> Genome:
+    """The commonest choices, and the mean of each numeric gene among the genomes that made them."""
+    choices = [name for name, gene in space.items() if isinstance(gene, list)]
+    average = {}
+    for name in choices:
+        average[name] = genomes[name].value_counts(sort=False).idxmax()
+        genomes = genomes[genomes[name] == average[name]]
+    for name, gene in space.items():
+        if name not in choices:
+            low, _ = gene
+            average[name] = round(genomes[name].mean(), None if isinstance(low, int) else 3)
+    return average
 
 
 def published_ga(
@@ -44,29 +82,40 @@ def published_ga(
     population: int,
     generations: int,
     min_ratings: int,
-    runs: int = 10,
     seed: int = 0,
-) -> Experiment:
-    """Evolve on a new sample each generation, average the best ever seen, and score that on `runs` more.
+    method: Callable[..., pd.DataFrame] = evolve,
+) -> Run:
+    """Search with a new sample for each generation, of the users with `min_ratings` ratings or more.
 
-    Only users with `min_ratings` ratings or more are sampled.
+    With `method=random_search`, the same seed gives the same samples, but nothing is inherited.
     """
 
     def fitness(genomes: list[Genome], generation: int) -> list[float]:
-        return score_generation(ratings, (seed, _EVOLVING, generation), min_ratings, genomes)
+        return score_generation(ratings, (seed, _SEARCHING, generation), min_ratings, genomes)
 
-    history = evolve(fitness, space, population, generations, seed)
+    history = method(fitness, space, population, generations, seed)
     _latest_sample.cache_clear()
-    best_set = history.nsmallest(BEST_SET, "fitness")
-    as_found = []
-    for generation, individuals in best_set.groupby("generation"):
-        sample = Sample(ratings, (seed, _EVOLVING, generation), min_ratings)
-        as_found += [sample.cases(genome) for genome in individuals.to_dict("records")]
+    return Run.of(history, space)
 
-    genome = average_genome(best_set, space)
-    fresh = _pooled_scores(_final_samples(ratings, min_ratings, runs, seed), genome)
-    scores = {"GA MAE": sample_summary(pd.concat(as_found))["fitness"], "fresh GA MAE": fresh.pop("fitness")}
-    return Experiment(history, genome, scores | fresh)
+
+def fixed_sample_ga(
+    ratings: Ratings,
+    space: Space,
+    population: int,
+    generations: int,
+    min_ratings: int,
+    seed: int = 0,
+    n_samples: int = 5,
+) -> Run:
+    """Like `published_ga`, but a genome's fitness is its mean over samples that all generations share."""
+    samples = [draw_sample(ratings, (seed, _SEARCHING, number), min_ratings) for number in range(n_samples)]
+
+    @memoised
+    def mean_fitness(genomes: list[Genome]) -> list[float]:
+        return [float(np.mean([sample.fitness(genome) for sample in samples])) for genome in genomes]
+
+    history = evolve(lambda genomes, _: mean_fitness(genomes), space, population, generations, seed)
+    return Run.of(history, space)
 
 
 def score_generation(ratings: Ratings, seed: tuple, min_ratings: int, genomes: list[Genome]) -> list[float]:
@@ -82,7 +131,7 @@ def score_generation(ratings: Ratings, seed: tuple, min_ratings: int, genomes: l
 
 
 # Workers are sent the ratings once, and each draws a generation's sample once for all its batches.
-_latest_sample = lru_cache(maxsize=1)(Sample)
+_latest_sample = lru_cache(maxsize=1)(draw_sample)
 _drawing = threading.Lock()
 
 
@@ -92,107 +141,70 @@ def _score_batch(seed: tuple, min_ratings: int, ratings: Ratings, genomes: list[
     return [sample.fitness(genome) for genome in genomes]
 
 
-def average_genome(individuals: pd.DataFrame, space: Space) -> Genome:
-    """The commonest choices, and the mean of each numeric gene among the individuals that made them."""
-    choices = [name for name, gene in space.items() if isinstance(gene, list)]
-    genome = {}
-    for name in choices:
-        genome[name] = individuals[name].value_counts(sort=False).idxmax()
-        individuals = individuals[individuals[name] == genome[name]]
-    for name, gene in space.items():
-        if name not in choices:
-            low, _ = gene
-            genome[name] = round(individuals[name].mean(), None if isinstance(low, int) else 3)
-    return genome
-
-
-def _final_samples(ratings: Ratings, min_ratings: int, runs: int, seed: int) -> list[Sample]:
-    return [Sample(ratings, (seed, _FINAL, run), min_ratings, final=True) for run in range(runs)]
-
-
-def _pooled_scores(samples: list[Sample], genome: Genome) -> dict[str, Estimate]:
-    return sample_summary(pd.concat(sample.cases(genome) for sample in samples))
-
-
-class _Winner(NamedTuple):
-    """The fitness of a search's best genome, as the search saw it and on the final samples."""
-
-    as_seen: float
-    fresh: Estimate
-
-
-def audit_ga(
-    ratings: Ratings,
-    space: Space,
-    population: int,
-    generations: int,
-    min_ratings: int,
-    seeds: range,
-    runs: int = 10,
+def fresh_scores(
+    ratings: Ratings, answers: Mapping[str, Sequence[Genome]], min_ratings: int, n_samples: int, seed: int
 ) -> pd.DataFrame:
-    """Three searches with the same number of genomes, over several seeds. Intervals resample the seeds too.
+    """The source's five measures on fresh samples, with a row for each name's genomes, averaged.
 
-    A search's optimism is how much worse its winner does on fresh samples than it seemed to.
+    The same seed gives the same samples, so the rows of two such tables are paired.
     """
-    final = [sample.prepare([]) for sample in _final_samples(ratings, min_ratings, runs, seeds[0])]
-    search = partial(_three_searches, space, population, generations, min_ratings)
-    by_seed = sweep(search, (ratings, final), seeds, "seeds")
+    seeds = [(seed, _FRESH, number) for number in range(n_samples)]
+    by_sample = sweep(partial(_fresh_cases, answers, min_ratings), ratings, seeds, "fresh samples")
     rows = {}
-    for name in by_seed[0]:
-        winners = [searches[name] for searches in by_seed]
-        as_seen = over_runs(Estimate(np.full(DRAWS + 1, winner.as_seen)) for winner in winners)
-        fresh = over_runs(winner.fresh for winner in winners)
-        rows[name] = {"MAE as seen": as_seen, "MAE on fresh samples": fresh, "optimism": fresh - as_seen}
+    for name, genomes in answers.items():
+        pooled = [pd.concat(cases[name][run] for cases in by_sample) for run in range(len(genomes))]
+        with one_blas_thread():  # the intervals are many small products, which threads only slow down
+            summaries = pd.DataFrame([sample_summary(cases) for cases in pooled])
+        rows[name] = {str(measure): _mean_score(str(measure), runs) for measure, runs in summaries.items()}
+    if all(row["prediction coverage"].value == 0 for row in rows.values()):
+        raise NotApplicable("Users share too few items for any hidden rating to be predicted.")
     return estimates_frame(rows)
 
 
-def _three_searches(
-    space: Space,
-    population: int,
-    generations: int,
-    min_ratings: int,
-    shared: tuple[Ratings, list[Sample]],
-    seed: int,
-) -> dict[str, _Winner]:
-    ratings, final = shared
-    samples = [Sample(ratings, (seed, _AUDIT, number), min_ratings) for number in range(generations)]
-    mean_on_fixed_samples = _mean_fitness(samples[:FIXED_SAMPLES])
-
-    def on_a_new_sample(genomes: list[Genome], generation: int) -> list[float]:
-        return _mean_fitness([samples[generation]])(genomes)
-
-    def on_fixed_samples(genomes: list[Genome], generation: int) -> list[float]:
-        return mean_on_fixed_samples(genomes)
-
-    def winner(search: Callable[..., pd.DataFrame], fitness: Fitness) -> _Winner:
-        history = search(fitness, space, population, generations, seed)
-        return _Winner(history["fitness"].min(), _pooled_scores(final, fittest(history))["fitness"])
-
-    return {
-        "GA, a new sample each generation": winner(evolve, on_a_new_sample),
-        "GA, fixed samples": winner(evolve, on_fixed_samples),
-        "random search, fixed samples": winner(random_search, on_fixed_samples),
-    }
+def _mean_score(measure: str, runs: Iterable[Estimate]) -> Estimate:
+    """The mean of the runs that have this measure: one that predicts nothing has no MAE."""
+    measured = [run for run in runs if not np.isnan(run.value)]
+    if not measured:
+        return not_measured()
+    highest = np.inf if measure in ("fitness", "MAE") else 1  # the others are shares
+    return Estimate(over_runs(measured).samples.clip(0, highest))
 
 
-def _mean_fitness(samples: list[Sample]) -> Callable[[list[Genome]], list[float]]:
-    def score(genomes: list[Genome]) -> list[float]:
-        return [float(np.mean([sample.fitness(genome) for sample in samples])) for genome in genomes]
-
-    return memoised(score)
-
-
-def sample_noise(
-    ratings: Ratings, genome: Genome, min_ratings: int, count: int = 40, seed: int = 0
-) -> pd.DataFrame:
-    """One genome's fitness, MAE and coverage on each of `count` samples."""
-    score = partial(_score_one_sample, genome, min_ratings, seed)
-    return pd.DataFrame(sweep(score, ratings, range(count), "samples"))
+def _fresh_cases(
+    answers: Mapping[str, Sequence[Genome]], min_ratings: int, ratings: Ratings, seed: tuple
+) -> dict[str, list[pd.DataFrame]]:
+    sample = draw_sample(ratings, seed, min_ratings, fresh=True)
+    return {name: [sample.cases(genome) for genome in genomes] for name, genomes in answers.items()}
 
 
-def _score_one_sample(
-    genome: Genome, min_ratings: int, seed: int, ratings: Ratings, number: int
-) -> dict[str, float]:
-    sample = Sample(ratings, (seed, _SPREAD, number), min_ratings, final=number % 2 == 1)
-    summary = sample_summary(sample.cases(genome))
-    return {name: summary[name].value for name in ("fitness", "MAE", "coverage")}
+def share_of_runs(outcomes: Iterable[bool]) -> Estimate:
+    """The share of runs with some outcome. Its interval is Jeffreys', which is wide for a few runs."""
+    happened = np.array(list(outcomes), bool)
+    if len(happened) == 0:
+        return not_measured()
+    quantiles = betaincinv(happened.sum() + 0.5, (~happened).sum() + 0.5, _LEVELS)
+    return Estimate(np.append(happened.mean(), quantiles))
+
+
+def mean_of_runs(values: Iterable[float]) -> Estimate:
+    """The mean of the runs that have a value, with Student's interval if there are at least two."""
+    known = [value for value in values if not np.isnan(value)]
+    if len(known) < 2:
+        return exact(known[0]) if known else not_measured()
+    return over_runs(constant(value) for value in known)
+
+
+def spread_of_runs(values: Iterable[float], limits: tuple[float, float] = (0, np.inf)) -> Estimate:
+    """The mean of the runs that have a value, with the interval in which 95% of single runs would fall.
+
+    A published figure from one run is judged against this. There is no interval if it would rest on fewer
+    than three runs, or fill the `limits` of what is possible: then no figure could fail.
+    """
+    known = np.array([value for value in values if not np.isnan(value)], float)
+    n_runs = len(known)
+    if n_runs < 3:
+        return exact(known.mean()) if n_runs else not_measured()
+    scale = known.std(ddof=1) * np.sqrt(1 + 1 / n_runs)
+    quantiles = known.mean() + scale * stdtrit(n_runs - 1, _LEVELS)
+    spread = Estimate(np.append(known.mean(), quantiles.clip(*limits)))
+    return exact(spread.value) if (spread.low, spread.high) == limits else spread

@@ -1,8 +1,10 @@
-"""The one list of the studies. The command, the report and the summary all read it."""
+"""The one list of the studies. The command, the report, the summary and the README all read it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+Parameters = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -11,15 +13,20 @@ class Study:
 
     Attributes:
         notebook: Its file's name without the ending. It starts with the study's number, as two digits.
-        title: A few words, for tables and figures.
+        title: A few words, which suit any data.
+        question: What it asks, in one sentence that suits any data.
         source: Who made the claims that it tests.
         profiles: For each profile, the parameters that it sets. The default profile is the notebook's own.
+            Where `data` is a list, the notebook is executed once for each.
+        for_data: For a named data set, the parameters that suit it alone. They override the profile's.
     """
 
     notebook: str
     title: str
+    question: str = ""
     source: str = ""
-    profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    profiles: Mapping[str, Parameters] = field(default_factory=dict)
+    for_data: Mapping[str, Parameters] = field(default_factory=dict)
 
     @property
     def number(self) -> int:
@@ -29,36 +36,74 @@ class Study:
 
 STUDIES = (
     Study(
-        "01_ga_tuning",
-        "GA tuning",
-        "Griffith, O'Riordan and Sorensen (2011)",
-        {"paper": {"data": ["ml-100k", "book-crossing", "lastfm", "epinions"], "audit_seeds": 10}},
+        notebook="01_ga_tuning",
+        title="Tuning with a genetic algorithm",
+        question="Can a genetic algorithm find the best settings for user-based filtering?",
+        source="Griffith, O'Riordan and Sorensen (2011)",
+        profiles={
+            "paper": {
+                "data": ["ml-100k", "book-crossing", "lastfm", "epinions"],
+                "population": 200,
+                "generations": 50,
+                "audit_seeds": 10,
+            }
+        },
+        # The source's rule for Book-Crossing, and fewer runs on the two large sets to save time.
+        for_data={
+            "book-crossing": {"min_ratings": 1, "audit_seeds": 5},
+            "epinions": {"audit_seeds": 5, "wider_seeds": 4},
+        },
     ),
     Study(
-        "02_coclustering",
-        "Co-clustering",
-        "Huynh and Vu (2007)",
-        {"paper": {"data": ["ml-1m", "netflix"]}},
+        notebook="02_coclustering",
+        title="Co-clustering",
+        question="When users and items are clustered at once, which means should a prediction use?",
+        source="Huynh and Vu (2007)",
+        profiles={"paper": {"data": ["ml-1m", "netflix"], "seeds": 6, "restarts": 2}},
     ),
     Study(
-        "03_topn_puresvd",
-        "Top-N",
-        "Cremonesi, Koren and Turrin (2010)",
-        {"paper": {"data": ["ml-1m", "netflix"], "probes": 5}},
+        notebook="03_topn_puresvd",
+        title="Top-N lists and PureSVD",
+        question="Does a model that predicts ratings well also make good lists?",
+        source="Cremonesi, Koren and Turrin (2010)",
+        profiles={"paper": {"data": ["ml-1m", "netflix"], "probes": 5, "seeds": 5, "n_settings": 6}},
+        for_data={"netflix": {"published_probe": "probe", "many_factors": 300}},
     ),
     Study(
-        "04_transcript_perturbation",
-        "Transcripts and noise",
-        "Carleton College's comps project (2006-07)",
-        {"paper": {"data": ["ml-100k", "oulad", "netflix"]}},
+        notebook="04_transcript_perturbation",
+        title="Sparse and noisy ratings",
+        question="Do the classic methods beat an item's mean, even with ratings removed or blurred by noise?",
+        source="Carleton College's comps project (2006-07)",
+        profiles={
+            "paper": {
+                "data": ["ml-100k", "oulad", "simulated-transcripts", "netflix"],
+                "noise": [1.0, 2.0, 3.0, 5.0],
+                "factors": 30,
+                "seeds": 5,
+            }
+        },
+        for_data={
+            "ml-100k": {"split": "ua", "removals": [], "noise": []},
+            "netflix": {
+                "split": "probe",
+                "only": ["control", "item-based adjusted", "gradient SVD"],
+                "removals": [],
+                "noise": [],
+            },
+        },
     ),
     Study(
-        "05_three_approaches",
-        "Three approaches",
-        "The TasteEngine project's evaluation plan",
-        {"paper": {"data": ["ml-100k"]}},
+        notebook="05_three_approaches",
+        title="Three approaches",
+        question="Collaborative, content-based or knowledge-based: which makes the best lists, and when?",
+        source="the TasteEngine project's evaluation plan",
+        profiles={"paper": {"data": ["ml-100k"], "seeds": 5}},
     ),
 )
 
-# It reads the studies' verdicts, so it runs last whatever their numbers are.
-SUMMARY = Study("06_summary", "Summary", profiles={"paper": {"data": ["ml-100k", "ml-1m"]}})
+# It reads the studies' results, so it runs last whatever their numbers are.
+SUMMARY = Study(
+    notebook="06_summary",
+    title="Which model to use",
+    profiles={"paper": {"data": ["ml-100k", "ml-1m"]}},
+)

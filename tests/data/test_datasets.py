@@ -78,7 +78,7 @@ def test_full_copies_are_the_published_sets(data_folder, name, size, shape, scal
 def test_book_crossing_is_explicit_ratings_only(data_folder):
     ratings = ru.load_dataset("book-crossing")
     assert ratings.value.min() == 1
-    assert ratings.source.published == (len(ratings) == 433_671)
+    assert ratings.source.published == (433_668 <= len(ratings) <= 433_671)
 
 
 def test_ml_100k_attributes(data_folder):

@@ -2,19 +2,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import recutils as ru
 from recutils.evaluation.intervals import (
     DRAWS,
     Estimate,
     combine,
     distinct,
     exact,
-    lead,
     not_measured,
     over_runs,
     rank_correlation,
     ratio,
-    weakest,
 )
+from recutils.evaluation.margins import by_name, lead, weakest
+from recutils.evaluation.repeats import mean_table, over_seeds
+from recutils.evaluation.scoring import evaluate
+from recutils.seeds import spawn_seeds
 
 
 def between(low, high):
@@ -59,8 +62,8 @@ def test_a_lead_is_its_weakest_margin():
         {name: ratio(user, rng.normal(mean, 1, 400)) for name, mean in [("a", 2), ("b", 1), ("c", 0)]}
     )
     scores["skipped"] = not_measured()
-    assert lead(scores, "a").value == (scores["a"] - scores["b"]).value
-    assert lead(scores, "b").high < 0
+    assert lead(scores, "a", "bc").value == (scores["a"] - scores["b"]).value
+    assert lead(scores, "b", "ac").high < 0
     assert rank_correlation(scores, -scores).value == pytest.approx(-1)
 
 
@@ -90,15 +93,15 @@ def test_combine_reduces_draw_by_draw_and_skips_what_was_not_measured():
 def test_the_weakest_margin_is_the_most_refuted_or_else_the_least_sure():
     small, unsure, wild = between(0.1, 0.2), between(-1, 5), between(-20, 1)
     refuted, worse = between(-4, -0.5), between(-3, -2)
-    assert weakest([not_measured(), small, unsure]) is unsure
+    assert weakest([small, unsure]) is unsure
     assert weakest([wild, refuted, worse, small]) is worse
-    assert np.isnan(weakest([not_measured()]).value)
+    assert np.isnan(weakest([small, not_measured()]).value)
 
 
 def test_a_lead_is_over_the_closest_rival_or_behind_the_best():
     scores = pd.Series({"c": between(0, 1), "a": between(7, 10), "b": between(4, 5)})
-    assert ends(lead(scores, "a")) == (3, 4, 5)
-    assert ends(lead(scores, "c")) == (-9, -8, -7)
+    assert ends(lead(scores, "a", "abc")) == (3, 4, 5)
+    assert ends(lead(scores, "c", "abc")) == (-9, -8, -7)
 
 
 def test_runs_are_averaged_with_about_students_interval():
@@ -119,3 +122,36 @@ def test_rank_correlation_is_spearmans_in_each_draw_over_the_measured_pairs():
 def test_a_margin_with_no_interval_is_the_weakest_in_any_order():
     sure, unknown = between(1, 2), exact(-5)
     assert weakest([sure, unknown]) is weakest([unknown, sure]) is unknown
+
+
+def test_an_absent_name_is_not_measured_and_an_extra_one_is_no_rival():
+    scores = pd.Series({"a": between(3, 4), "b": between(1, 2), "newcomer": between(8, 9)})
+    assert ends(lead(scores, "a", ["b"])) == (2, 2, 2)
+    for margin in (lead(scores, "a", ["b", "gone"]), lead(scores, "gone", ["b"]), by_name(scores)["gone"] - 1):
+        assert np.isnan(margin.value)
+
+
+def test_intervals_over_runs_cover_the_mean_over_both_users_and_seeds():
+    rng, user = np.random.default_rng(0), np.arange(200)
+
+    def experiment():
+        of_users = rng.normal(size=200)
+        return over_runs(ratio(user, of_users + rng.normal(0, 0.15)) for _ in range(5))
+
+    means = [experiment() for _ in range(300)]
+    assert 0.92 <= np.mean([mean.low < 0 < mean.high for mean in means]) <= 0.99
+
+
+def test_only_models_with_a_seed_are_repeated(planted):
+    split, seeds = ru.random_split(planted), spawn_seeds(0, 3)
+    table = over_seeds(evaluate, {"fixed": ru.ItemMean(), "seeded": ru.CoClustering()}, seeds, split, ["RMSE"])
+    runs = [evaluate({"seeded": ru.CoClustering(seed=seed)}, split, ["RMSE"]) for seed in seeds]
+    assert len({run.RMSE["seeded"].value for run in runs}) > 1
+    assert table.RMSE["seeded"].value == pytest.approx(np.mean([run.RMSE["seeded"].value for run in runs]))
+    assert ends(table.RMSE["seeded"]) == ends(mean_table(runs).RMSE["seeded"])
+    assert ends(table.RMSE["fixed"]) == ends(evaluate({0: ru.ItemMean()}, split).RMSE[0])
+
+
+def test_two_seeds_share_no_repeat():
+    assert spawn_seeds(0, 5) == spawn_seeds(0, 9)[:5]
+    assert len({*spawn_seeds(0, 5), *spawn_seeds(1, 5)}) == 10

@@ -149,6 +149,24 @@ def test_simulated_requirements_come_from_the_best_rated_items(table):
     assert fitted.explain("a", 3).reason[0] == "lacks the required kind: jazz"
 
 
+def test_a_disliked_item_is_never_an_example(table):
+    shelf = pd.DataFrame({"kind": ["jazz", "jazz", "folk", "folk", "jazz"]})
+    rows = [("a", 0, 0.5), ("a", 1, 2.5), ("a", 2, 3), ("b", 3, 5), ("b", 4, 5), ("c", 0, 1), ("d", 0, 4)]
+    fitted = ru.KnowledgeBased().fit(table(*rows).with_items(shelf))
+    assert fitted.score("a", [3, 4]).tolist() == [1, -1]
+    assert fitted.recommend_new({0: 0.5, 1: 2.5, 2: 3}).item.tolist() == [3, 4]
+
+    assert np.isnan(fitted.score("c", range(5))).all()
+    assert fitted.recommend_new({0: 0.5}).attrs["fallback"] == 4
+    assert fitted.explain({0: 0.5}, 1).empty
+
+
+@pytest.mark.parametrize("rating", [-2, 0, 1, 3.7])
+def test_ratings_that_are_all_alike_are_all_examples(table, rating):
+    ratings = table(("a", 0, rating), ("b", 1, rating)).with_items(pd.DataFrame({"kind": ["jazz", "jazz"]}))
+    assert ru.KnowledgeBased().fit(ratings).score("a", 1) == 1
+
+
 def test_one_outlier_does_not_turn_likes_into_dislikes(table):
     ratings = table(("a", 0, 30), ("a", 1, 40), ("b", 3, 1000), ("b", 2, 2), ("c", 4, 3))
     fitted = ru.ContentBased().fit(ratings.with_items(pd.DataFrame({"artistId": [11, 11, 11, 12, 12]})))

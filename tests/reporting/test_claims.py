@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from recutils import bundle
 from recutils.data.ratings import Source
-from recutils.evaluation.intervals import DRAWS, Estimate, exact
-from recutils.reporting.claims import judge, verdict
-from recutils.reporting.findings import versus
+from recutils.evaluation.intervals import DRAWS, Estimate, exact, not_measured, exact
+from recutils.reporting.claims import judge, published_claims, verdict
+from recutils.reporting.sentences import advice, versus, winner
+from recutils.studies.registry import STUDIES
 
 
 def between(low, high):
@@ -20,6 +23,7 @@ def between(low, high):
         ("above", "", 0, between(0.01, 0.2), "reproduced"),
         ("above", "", 0, between(-0.01, 0.2), "cannot be told apart"),
         ("above", "", 0, between(-0.2, -0.1), "not reproduced"),
+        ("above", "", 0, between(0, 0), "not reproduced"),
         ("below", "", 0.05, between(0, 0.04), "reproduced"),
         ("below", "", 0.05, between(0, 0.06), "undecided"),
         ("below", "", 0.05, between(0.06, 0.07), "not reproduced"),
@@ -43,6 +47,9 @@ def between(low, high):
         # Nor does a number with no interval.
         ("above", "", 0, exact(1), "cannot be told apart"),
         ("alike", "", 0.05, exact(0), "undecided"),
+        ("within", "29", 0, between(10, 30), "reproduced"),
+        ("within", "29", 0, between(30, 50), "not reproduced"),
+        ("within", "29", 0, exact(29), "undecided"),
         ("equal", "split", 0, "split", "reproduced"),
         ("equal", "split", 0, "one cluster", "not reproduced"),
     ],
@@ -52,28 +59,52 @@ def test_verdicts(test, published, margin, ours, wanted):
 
 
 @pytest.mark.parametrize(
-    "source, number, order_data",
+    "source, wanted",
     [
-        (Source("ml-100k", True), "reproduced", "label"),
-        (Source("ml-100k", False), "not comparable", "label (stand-in)"),
-        (Source("ml-small", True), "not comparable", "label (stand-in)"),
+        (Source("ml-100k", True), {"mae": "reproduced", "order": "reproduced", "f1": "not comparable"}),
+        (Source("ml-100k", False), {"mae": "not comparable", "order": "reproduced", "f1": "not comparable"}),
+        (Source("epinions", True), {"mae": "not reproduced", "order": "reproduced"}),
+        (Source("ml-small", True), {"order": "reproduced"}),
     ],
 )
-def test_a_number_needs_the_published_data_and_an_order_does_not(source, number, order_data):
-    measured = {"label": {"mae": between(0.71, 0.73), "wider_search": between(0.1, 0.2)}}
-    table = judge(1, measured, {"label": source})
-    ran = table[table.verdict != "not run"]
-    assert ran.verdict.tolist() == [number, "reproduced"]
-    assert ran.data.iloc[1] == order_data
-    assert ran.claim.str.startswith("MovieLens").all()
+def test_a_number_needs_its_published_data_and_an_order_does_not(claims, source, wanted):
+    measured = {"mae": between(0.71, 0.73), "order": between(0.1, 0.2), "f1": between(0.6, 0.6)}
+    table = judge(claims, source, measured, {})
+    assert list(zip(table.key, table.verdict, strict=True)) == list(wanted.items())
 
 
-def test_an_unknown_claim_is_refused():
-    with pytest.raises(ValueError, match="typo"):
-        judge(1, {"label": {"typo": between(0, 1)}}, {"label": Source()})
+def test_a_claim_that_was_not_measured_is_not_run_and_says_why(claims):
+    table = judge(claims, Source("ml-100k", True), {"order": not_measured()}, {"errors": "Too few users."})
+    assert set(table.verdict) == {"not run"}
+    assert set(table.reason) == {"Too few users."}
+
+
+@pytest.mark.parametrize("study", STUDIES, ids=lambda study: study.notebook)
+def test_every_claim_is_on_data_that_the_paper_profile_runs_and_has_a_recorded_verdict(study):
+    claims = published_claims(study.number)
+    assert not claims.duplicated(["key", "data"]).any()
+    assert set(claims.data) <= set(study.profiles["paper"]["data"])
+    assert claims.headline.any() and claims.claim.str.endswith(".").all()
+    recorded = pd.read_csv(bundle.DATA / "results" / "paper" / f"{study.number:02}_claims.csv")
+    recorded = recorded[recorded["data"] == recorded["judged on"]]
+    wanted = claims.loc[claims.data != "netflix", ["key", "data", "claim"]]
+    assert sorted(recorded[["key", "data", "claim"]].values.tolist()) == sorted(wanted.values.tolist())
 
 
 def test_sentences_claim_only_what_the_interval_allows():
     assert versus("A", "B", between(0.1, 0.3), "MAE").startswith("A beats B by 0.200")
     assert versus("A", "B", between(-0.3, -0.1), "MAE").startswith("B beats A by 0.200")
     assert "cannot be told apart" in versus("A", "B", between(-0.1, 0.3), "MAE")
+    assert "not both measured" in versus("A", "B", not_measured(), "MAE")
+
+
+def test_advice_says_how_sure_it_is():
+    def on(**scores):
+        return advice("To predict", pd.Series(scores), "RMSE", "mean", "the mean")
+
+    mean, best = between(1.0, 1.1), between(0.5, 0.6)
+    assert "use a. " in on(mean=mean, a=best) and "surely beats all" in on(mean=mean, a=best)
+    assert "b may be as good" in on(mean=mean, a=best, b=between(0.8, 0.4))
+    assert "no model surely beats the mean" in on(mean=mean, a=between(1.2, 0.5))
+    assert "too few users" in on(mean=exact(1), a=exact(0.5))
+    assert winner(pd.Series({"mean": mean, "a": best}), "nDCG").startswith("mean has the best nDCG")

@@ -1,4 +1,4 @@
-"""Study 1: samples of users, the published GA and its audit."""
+"""Study 1: samples of users, the searches, their retest and summaries of runs."""
 
 import inspect
 
@@ -7,9 +7,17 @@ import pandas as pd
 import pytest
 
 import recutils as ru
-from recutils.genetic import evolve, fittest, random_search
-from recutils.studies.ga_fitness import Sample, sample_summary
-from recutils.studies.ga_tuning import audit_ga, published_ga, sample_noise
+from recutils.genetic import evolve, random_search
+from recutils.studies.ga_fitness import draw_sample, sample_summary
+from recutils.studies.ga_tuning import (
+    Run,
+    fixed_sample_ga,
+    fresh_scores,
+    mean_of_runs,
+    published_ga,
+    share_of_runs,
+    spread_of_runs,
+)
 
 GENES = {"sigT": (0, 50), "P": [0, 1], "N": (1, 100), "corrT": (0.0, 0.35)}
 # With so few neighbours some cases have none, so fitness and MAE differ.
@@ -41,7 +49,7 @@ def mean_fitness(samples, genome):
 
 def test_a_sample_withholds_a_tenth_from_a_tenth_of_the_eligible_users(users_with):
     ratings = users_with([40, 59, 60, 75] * 50 + [39] * 100)
-    sample = Sample(ratings, 0, min_ratings=40)
+    sample = draw_sample(ratings, 0, min_ratings=40)
     assert len(sample.users) == 20
     quotas = {(ratings.user_counts[u], sample.test.user_counts[u]) for u in sample.users}
     assert quotas == {(40, 4), (59, 5), (60, 6), (75, 7)}
@@ -49,21 +57,21 @@ def test_a_sample_withholds_a_tenth_from_a_tenth_of_the_eligible_users(users_wit
 
 
 def test_a_sample_needs_ten_users_and_withholds_at_least_one_rating_of_each(users_with):
-    assert Sample(users_with([9] * 10), 0, min_ratings=9).test.user_counts.tolist() == [1] * 10
+    assert draw_sample(users_with([9] * 10), 0, min_ratings=9).test.user_counts.tolist() == [1] * 10
     with pytest.raises(ru.NotApplicable, match="Fewer than 10 users"):
-        Sample(users_with([9] * 9 + [8]), 0, min_ratings=9)
+        draw_sample(users_with([9] * 9 + [8]), 0, min_ratings=9)
 
 
 def test_a_sample_stops_at_the_users_whose_pairs_fit(users_with, monkeypatch):
-    monkeypatch.setattr(inspect.getmodule(Sample), "MOST_PAIRS", 7 * 50)
-    assert len(Sample(users_with([20] * 50), 0).users) == 7
+    monkeypatch.setattr(inspect.getmodule(draw_sample), "MOST_PAIRS", 7 * 50)
+    assert len(draw_sample(users_with([20] * 50), 0).users) == 7
 
 
 @pytest.mark.parametrize("similarity", ["pearson", "cosine", "spearman"])
 @pytest.mark.parametrize("P", range(4))
 def test_a_samples_predictions_equal_the_formula(similarity, P, planted, dense):
     ratings = planted.with_values(np.random.default_rng(0).uniform(1, 5, len(planted)))
-    sample = Sample(ratings, 0)
+    sample = draw_sample(ratings, 0)
     matrix, wanted = dense(sample.train), []
     compared = pd.DataFrame(matrix).rank(axis=1).to_numpy() if similarity == "spearman" else matrix
     for u, i in zip(sample.test.user, sample.test.item, strict=True):
@@ -90,17 +98,17 @@ def test_a_samples_predictions_equal_the_formula(similarity, P, planted, dense):
     )
 
 
-def test_final_samples_never_withhold_what_tuning_did(planted):
-    tuning, final = (
-        pd.concat(Sample(planted, seed, final=final).test.to_frame() for seed in range(30))
-        for final in (False, True)
+def test_fresh_samples_never_withhold_what_tuning_did(planted):
+    tuning, retest = (
+        pd.concat(draw_sample(planted, seed, fresh=fresh).test.to_frame() for seed in range(30))
+        for fresh in (False, True)
     )
-    assert tuning.merge(final).empty
-    assert len(Sample(planted, 0).users) == 15
+    assert tuning.merge(retest).empty
+    assert len(draw_sample(planted, 0).users) == 15
 
 
 def test_rows_mark_what_is_liked_what_is_predicted_liked_and_each_users_best_prediction(even, monkeypatch):
-    sample = Sample(even.with_values(even.value.round()), 0)
+    sample = draw_sample(even.with_values(even.value.round()), 0)
     predictions = [3.9, 4.5, 4.0] + [np.nan, 2.0, 1.0] + [np.nan] * 24  # three cases a user
     monkeypatch.setattr(sample, "predict", lambda _: np.array(predictions))
     rows = sample.cases(GENOME)
@@ -127,14 +135,20 @@ def test_a_samples_summary_equals_a_count_by_hand():
         {
             "fitness": (0.5 + 2 + 1 + 5 + 1.5 + 3 + 0.5) / 7,  # no prediction counts as 0
             "MAE": (0.5 + 2 + 1 + 1.5 + 0.5) / 5,
-            "coverage": 5 / 7,
+            "prediction coverage": 5 / 7,
             "F1": 2 * precision * recall / (precision + recall),
-            "P@1": 3 / 4,
+            "precision at 1": 3 / 4,
         }
     )
 
 
-def test_the_gas_answer_averages_those_of_the_best_five_that_made_the_commonest_choice(even, monkeypatch):
+def test_users_with_few_ratings_are_tested_as_often_as_they_are_drawn(users_with):
+    ratings = users_with([1, 2, 3] * 100)
+    for fresh in (False, True):
+        assert len(draw_sample(ratings, 0, min_ratings=1, fresh=fresh).test) == 30
+
+
+def test_a_runs_answer_averages_those_of_the_best_five_that_made_the_commonest_choice():
     history = pd.DataFrame(
         [
             (0, 50, 0, 90, 0.35, 0.9),  # sixth
@@ -146,68 +160,93 @@ def test_the_gas_answer_averages_those_of_the_best_five_that_made_the_commonest_
         ],
         columns=["generation", *GENES, "fitness"],
     )
-    monkeypatch.setattr(inspect.getmodule(published_ga), "evolve", lambda *_: history)
-    experiment = published_ga(even, GENES, 3, 2, 10, runs=1)
-    assert experiment.genome == {"sigT": 14, "P": 1, "N": 30, "corrT": 0.133}
-    assert (experiment.row()["N"], experiment.row()["corrT"]) == (30, "n/a")
+    run = Run.of(history, GENES)
+    assert run.genome == {"sigT": 14, "P": 1, "N": 30, "corrT": 0.133}
+    row = {"similarity": "pearson", "means": "co-rated", "sigT": 14, "N": 30, "corrT": np.nan}
+    assert run.row() == pytest.approx(row | {"fitness as seen": 0.3}, nan_ok=True)
+
+    run = Run(history, GENOME | {"P": 2, "similarity": "cosine"}, 0.5)
+    row = {"similarity": "cosine", "means": "all", "sigT": 9, "N": np.nan, "corrT": 0.2}
+    assert run.row() == pytest.approx(row | {"fitness as seen": 0.5}, nan_ok=True)
 
 
-def test_the_ga_is_scored_as_it_saw_its_best_five_and_again_on_final_samples(even):
-    experiment = published_ga(even, FEW_NEIGHBOURS, 6, 4, 10, runs=3, seed=7)
-    history = experiment.history
-    for one in history.to_dict("records"):
-        assert one["fitness"] == pytest.approx(Sample(even, (7, 0, one["generation"])).fitness(one))
-    final = [Sample(even, (7, 1, run), final=True) for run in range(3)]
-    fresh = values(sample_summary(pd.concat(sample.cases(experiment.genome) for sample in final)))
-    assert values(experiment.scores) == pytest.approx(
-        {
-            "GA MAE": np.mean(sorted(history["fitness"])[:5]),
-            "fresh GA MAE": mean_fitness(final, experiment.genome),
-            **{name: fresh[name] for name in ("MAE", "coverage", "F1", "P@1")},
-        }
-    )
+@pytest.mark.parametrize("method", [evolve, random_search])
+def test_the_published_search_scores_each_generation_on_its_own_sample(even, method):
+    def fitness(genomes, generation):
+        return [draw_sample(even, (7, 0, generation)).fitness(genome) for genome in genomes]
+
+    run = published_ga(even, FEW_NEIGHBOURS, 6, 4, 10, seed=7, method=method)
+    assert run.history.equals(method(fitness, FEW_NEIGHBOURS, 6, 4, 7))
 
 
-def test_the_audits_rows_equal_the_three_searches_run_one_by_one(even):
-    final = [Sample(even, (3, 1, run), final=True) for run in range(2)]
-
-    def search(how, samples_of, seed):
-        samples = [Sample(even, (seed, 2, number)) for number in range(6)]
-
-        def fitness(genomes, at):
-            return [mean_fitness(samples[samples_of(at)], genome) for genome in genomes]
-
-        history = how(fitness, FEW_NEIGHBOURS, 4, 6, seed)
-        seen, fresh = history["fitness"].min(), mean_fitness(final, fittest(history))
-        return seen, fresh, fresh - seen
-
-    audit = audit_ga(even, FEW_NEIGHBOURS, 4, 6, 10, range(3, 5), runs=2).map(float)
-    for name, how, samples_of in [
-        ("GA, a new sample each generation", evolve, lambda at: slice(at, at + 1)),
-        ("GA, fixed samples", evolve, lambda _: slice(5)),
-        ("random search, fixed samples", random_search, lambda _: slice(5)),
-    ]:
-        wanted = np.mean([search(how, samples_of, seed) for seed in (3, 4)], axis=0)
-        assert audit.loc[name, ["MAE as seen", "MAE on fresh samples", "optimism"]].tolist() == pytest.approx(
-            wanted
-        )
+def test_the_fixed_sample_search_scores_every_generation_on_the_same_samples(even):
+    samples = [draw_sample(even, (7, 0, number)) for number in range(2)]
+    run = fixed_sample_ga(even, FEW_NEIGHBOURS, 6, 4, 10, seed=7, n_samples=2)
+    for one in run.history.to_dict("records"):
+        assert one["fitness"] == pytest.approx(mean_fitness(samples, one))
 
 
-def test_on_pure_noise_the_gas_gain_is_optimism(planted):
+def test_fresh_scores_pool_the_samples_and_average_the_runs(even):
+    other = GENOME | {"N": 1}
+    scores = fresh_scores(even, {"one": [GENOME], "two": [GENOME, other]}, 10, 3, seed=7)
+    samples = [draw_sample(even, (7, 1, number), fresh=True) for number in range(3)]
+    pooled = sample_summary(pd.concat(sample.cases(GENOME) for sample in samples))
+    assert values(scores.loc["one"]) == pytest.approx(values(pooled))
+    both = (mean_fitness(samples, GENOME) + mean_fitness(samples, other)) / 2
+    assert scores.loc["two", "fitness"].value == pytest.approx(both)
+
+
+def test_a_run_that_predicts_nothing_counts_towards_coverage_but_not_mae(even):
+    nothing = GENOME | {"P": 0, "corrT": 2.0}
+    scores = fresh_scores(even, {"one": [GENOME], "two": [GENOME, nothing]}, 10, 3, seed=7)
+    assert scores.loc["two", "MAE"].value == scores.loc["one", "MAE"].value
+    coverage = scores["prediction coverage"]
+    assert ends(coverage["two"]) == pytest.approx((coverage["one"].value / 2, 0, 1))
+
+
+def test_users_who_share_no_items_cannot_be_retested(table):
+    ratings = table(*[(u, 10 * u + i, 1 + i % 5) for u in range(12) for i in range(10)])
+    with pytest.raises(ru.NotApplicable, match="share too few items"):
+        fresh_scores(ratings, {"threshold": [GENOME | {"P": 0}]}, 10, 2, seed=0)
+
+
+def test_on_pure_noise_a_new_sample_for_each_generation_makes_the_ga_optimistic(planted):
     noise = planted.with_values(np.random.default_rng(0).uniform(1, 5, len(planted)))
-    genes = {"sigT": (0, 50), "P": [0, 1], "N": (1, 100), "corrT": (0.0, 0.35)}
-    scores = published_ga(noise, genes, 10, 20, 10).scores
-    assert scores["GA MAE"].value < scores["fresh GA MAE"].value - 0.05
-    optimism = audit_ga(noise, genes, 6, 10, 10, range(4))["optimism"].map(float)
-    assert optimism.iloc[0] > optimism.iloc[1] + 0.05
+
+    def optimism(search):
+        runs = [search(noise, GENES, 6, 10, 10, seed) for seed in range(4)]
+        fresh = fresh_scores(noise, {"runs": [run.genome for run in runs]}, 10, 10, seed=0)
+        return fresh.loc["runs", "fitness"].value - np.mean([run.fitness_as_seen for run in runs])
+
+    assert optimism(published_ga) > max(optimism(fixed_sample_ga), 0) + 0.05
 
 
-def test_sample_noise_scores_one_genome_on_samples_from_either_half_in_turn(even):
-    noise = sample_noise(even, GENOME, 10, count=4, seed=7)
-    assert len(noise) == 4
-    for number, row in noise.iterrows():
-        sample = Sample(even, (7, 3, number), final=number in (1, 3))
-        errors = pd.Series(sample.predict(GENOME) - sample.test.value).abs()
-        assert row.to_dict() == pytest.approx(
-            {"fitness": sample.fitness(GENOME), "MAE": errors.mean(), "coverage": errors.notna().mean()}
-        )
+def ends(estimate):
+    return estimate.value, estimate.low, estimate.high
+
+
+def test_a_share_of_runs_has_jeffreys_interval():
+    assert ends(share_of_runs([True] * 8 + [False] * 2)) == pytest.approx((0.8, 0.497, 0.956), abs=1e-3)
+    assert share_of_runs([True] * 3).low < 0.5 < share_of_runs([True] * 5).low
+    assert np.isnan(share_of_runs([]).value)
+
+
+def test_a_mean_of_runs_skips_those_without_a_value_and_needs_two_for_an_interval():
+    half_width = 4.303 / np.sqrt(3)  # Student's t for two degrees of freedom
+    wanted = (2, 2 - half_width, 2 + half_width)
+    assert ends(mean_of_runs([1, np.nan, 2, 3])) == pytest.approx(wanted, abs=0.25)
+    assert ends(mean_of_runs([np.nan, 2])) == pytest.approx((2, np.nan, np.nan), nan_ok=True)
+    assert np.isnan(mean_of_runs([np.nan]).value)
+
+
+def test_the_spread_of_runs_is_students_prediction_interval_within_the_limits():
+    half_width = 4.303 * np.sqrt(1 + 1 / 3)
+    wanted = (10, 10 - half_width, 10 + half_width)
+    assert ends(spread_of_runs([9, 10, np.nan, 11])) == pytest.approx(wanted, abs=0.01)
+    assert spread_of_runs([9, 10, 11], limits=(8, 100)).low == 8
+
+
+def test_a_spread_that_no_figure_could_fail_is_no_interval():
+    for spread in (spread_of_runs([9, 11]), spread_of_runs([9, 10, 11], limits=(8, 12))):
+        assert ends(spread) == pytest.approx((10, np.nan, np.nan), nan_ok=True)
+    assert np.isnan(spread_of_runs([]).value)
