@@ -3,8 +3,9 @@ BIN := .venv/bin
 # constraints.txt pins every version; pyproject.toml says which packages each target needs.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PINS := pyproject.toml constraints.txt
+LOWEST := .venv-lowest
 
-.PHONY: run test lint lab bench refresh record api pins
+.PHONY: run test lowest lint lab bench refresh record api pins
 .NOTPARALLEL:
 
 run: .venv/.run
@@ -12,6 +13,13 @@ run: .venv/.run
 
 test: .venv/.dev
 	$(BIN)/pytest --nbval tests $(sort $(wildcard notebooks/[0-9]*.ipynb))
+
+# Numba's cache is beside the source by default, where the two environments would share it.
+lowest: export NUMBA_CACHE_DIR := $(CURDIR)/$(LOWEST)/numba-cache
+lowest: $(LOWEST)/.installed
+	RECUTILS_DATA= $(LOWEST)/bin/pytest tests/data tests/models tests/evaluation tests/studies
+	rm -rf $(LOWEST)/out
+	$(LOWEST)/bin/recutils run 6 --out $(LOWEST)/out
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -50,6 +58,16 @@ pins:
 
 .venv/.lab .venv/.dev: .venv/.%: .venv/.run
 	$(INSTALL) --editable '.[$*]'
+	@touch $@
+
+# Each package that pyproject.toml names, in its lowest version that has a wheel for this Python.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
+		--requirement pyproject.toml --extra dask --extra lab 'pytest>=8.2' 'hypothesis>=6.100' \
+		'openpyxl>=3.1'
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --no-deps --editable .
 	@touch $@
 
 .venv-peers/.peers: benchmarks/peers.txt

@@ -16,7 +16,6 @@ dependencies:
   - mdit-py-plugins
   - numba>=0.61
   - numpy>=2.0
-  - openpyxl
   - pandas>=3
   - papermill
   - pooch
@@ -24,7 +23,8 @@ dependencies:
   - pyarrow
   - pydantic
   - pygments
-  - scipy
+  - python-calamine
+  - scipy>=1.15
   - threadpoolctl
   - tqdm
   # JupyterLab and Dask
@@ -35,6 +35,8 @@ dependencies:
   - hatchling
   - hypothesis
   - nbval
+  - odfpy
+  - openpyxl
   - pytest
   - pip
   - pip:

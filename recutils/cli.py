@@ -29,7 +29,7 @@ def _grades(text: str) -> Any:
 
 
 class _Columns(argparse.Action):
-    """One column, or a list of them when the flag is repeated."""
+    """One value, or a list of them when the flag is repeated."""
 
     def __call__(self, parser: Any, namespace: Any, value: Any, option_string: str | None = None) -> None:
         earlier = getattr(namespace, self.dest) or []
@@ -42,17 +42,21 @@ _FILE_FLAGS: dict[str, dict[str, Any]] = {
     "separator": {"metavar": "TEXT", "help": "what lies between cells"},
     "header": {"metavar": "LINE", "type": int, "help": "the line that names the columns, or 0 for none"},
     "decimal": {"metavar": "MARK", "help": ". or ,"},
+    "damaged": {"metavar": "drop", "help": "leave out ids that a spreadsheet has damaged"},
     "sheet": {"metavar": "NAME", "help": "which sheet of a workbook"},
     "member": {"metavar": "NAME", "help": "which file of a zip"},
 }
 RATINGS_FLAGS: dict[str, dict[str, Any]] = {
     "user": {"metavar": "COLUMN", "action": _Columns, "help": "a name or a number from 1; repeat to join"},
     "item": {"metavar": "COLUMN", "action": _Columns, "help": "likewise"},
-    "rating": {"metavar": "COLUMN", "help": "a name or a number from 1"},
-    "timestamp": {"metavar": "COLUMN", "help": "a name or a number from 1, or none to ignore times"},
+    "rating": {"metavar": "COLUMN", "help": "a name or a number from 1, or none to read events"},
+    "count": {"metavar": "COLUMN", "help": "the events' quantities, or none to count each row once"},
+    "timestamp": {"metavar": "COLUMN", "action": _Columns, "help": "as --user, or none to ignore times"},
     "scale": {"metavar": ("LOW", "HIGH"), "nargs": 2, "type": float, "help": "the ends of the scale"},
     "grades": {"metavar": "MAP", "type": _grades, "help": "points for grades, as in A=4,B=3,W=none"},
-    "unrated": {"metavar": "VALUE", "help": "the value, such as 0, that means 'not rated'"},
+    "unrated": {"metavar": "VALUE", "action": _Columns, "help": "a value, such as 0, that means 'not rated'"},
+    "missing": {"metavar": "WORD", "action": _Columns, "help": "a word, such as NA, that means 'no id'"},
+    "layout": {"metavar": "NAME", "help": "rows, matrix (a column for each item) or lists (a line a user)"},
     "dates": {"metavar": "ORDER", "help": "day-first or month-first"},
     **_FILE_FLAGS,
 }

@@ -1,6 +1,6 @@
 """The two errors that callers tell apart, and the memory guard."""
 
-import psutil
+from recutils import memory
 
 
 class DataError(ValueError):
@@ -19,12 +19,20 @@ class NotApplicable(ValueError):
 
 
 def require_memory(size: float, work: str, instead: str) -> None:
-    """Raise `NotApplicable` if `size` bytes are over half of this machine's memory.
+    """Raise `NotApplicable` if `size` bytes are over half of the memory that this process may use.
 
-    The message names the `work` that needs them, and what to use `instead`.
+    The message names the `work` that needs them, and what to use `instead`. In a sweep's task this also
+    reserves the bytes. The task may have to start again to get them, so call this before the work.
     """
-    limit = psutil.virtual_memory().total / 2
-    if size > limit:
+    allowed = memory.allowance()
+    if size > allowed:
         raise NotApplicable(
-            f"{work} needs {size / 1e9:,.1f} GB, over half of this machine's memory. Use {instead} instead."
+            f"{work} needs {size / 1e9:,.1f} GB, over half of the {2 * allowed / 1e9:,.1f} GB of memory that "
+            f"this process may use. Use {instead} instead."
         )
+    memory.reserve(size)
+
+
+def counted(count: int, noun: str) -> str:
+    """A count and its noun for a message, as in "1 row" and "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

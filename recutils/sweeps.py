@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from joblib import Parallel, delayed
 
+from recutils.memory import run_when_memory_allows
 from recutils.threads import THREADS, one_blas_thread, progress
 
 if TYPE_CHECKING:
@@ -32,7 +34,8 @@ def sweep(
 
     The tasks run on local threads by default. They go to a Dask cluster inside `with cluster(address):`, or
     when `RECUTILS_SCHEDULER` is set. A sweep of one task, or one inside another's task, runs in the calling
-    thread.
+    thread. A task whose model does not fit in memory beside the others' is stopped, and started again when
+    there is room.
 
     Args:
         work: Called as `work(shared, task)` for each task. It must not change `shared`.
@@ -47,16 +50,17 @@ def sweep(
     tasks = list(tasks)
     if len(tasks) < 2 or _in_task.get():
         return [work(shared, task) for task in tasks]
+    as_task = partial(_as_task, uuid.uuid4().hex, work)
     call: Callable[[Task], Result]
     if dask := _chosen.get() or _cluster_at(os.environ.get(SCHEDULER)):
         # Each of joblib's threads hands a task to the cluster and waits for it.
         shared_name = dask.share(shared)
-        call = partial(dask.run, partial(_as_task, work), shared_name)
+        call = partial(dask.run, as_task, shared_name)
         threads = min(dask.tasks_in_flight(), len(tasks))
         run = Parallel(threads, backend="threading", return_as="generator")
     else:
         # Kernels release the GIL, so threads run side by side with no copy of the data.
-        call = partial(_as_task, work, shared)
+        call = partial(as_task, shared)
         run = Parallel(THREADS, prefer="threads", return_as="generator")
     with one_blas_thread():
         results = run(delayed(call)(task) for task in tasks)
@@ -86,11 +90,11 @@ def cluster(address: str, timeout: float = 5) -> Iterator[None]:
             _chosen.reset(token)
 
 
-def _as_task(work: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
+def _as_task(sweep_id: str, work: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
     token = _in_task.set(True)
     try:
         with one_blas_thread():  # in another process too, or its sums would be taken in another order
-            return work(shared, task)
+            return run_when_memory_allows(partial(work, shared, task), sweep_id)
     finally:
         _in_task.reset(token)
 

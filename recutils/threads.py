@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numba
@@ -21,9 +21,25 @@ T = TypeVar("T")
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
+
+def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A decorator that compiles a function with Numba, and caches the code on disk where that is possible."""
+    compiled = partial(numba.njit, nogil=True, error_model="numpy", **options)
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return compiled(function, cache=True)
+        except RuntimeError:
+            # Numba can write to none of its folders. A shared temporary one would not be safe, since the
+            # cache is pickled, and whoever can write to it can run code here.
+            return compiled(function, cache=False)
+
+    return decorate
+
+
 # `kernel` gives the same bits on every processor. `fast_kernel` may reorder sums and fuse products.
-kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
-fast_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+kernel: Any = _compiler()
+fast_kernel: Any = _compiler(fastmath={"reassoc", "contract"})
 
 _thread = threading.local()
 _blas_lock = threading.Lock()

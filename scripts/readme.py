@@ -44,7 +44,9 @@ def additions(study: Study) -> list[str]:
     if not added:
         return []
     first, _ = added[0]
-    return [f"- **Study {study.number}, on {first}.** {' '.join(text for data, text in added if data == first)}"]
+    return [
+        f"- **Study {study.number}, on {first}.** {' '.join(text for data, text in added if data == first)}"
+    ]
 
 
 def updated(readme: str) -> str:

@@ -38,9 +38,17 @@ def test_a_small_file_on_a_negative_scale_gets_neutral_findings_from_every_study
     out = tmp_path / "out"
     assert main(["run", "--data", str(tmp_path / "<b>.csv"), "--out", str(out), *quick]) == 0
     page = re.sub(r"base64,[^\"]*", "", (out / "index.html").read_text("utf-8").partition("<body>")[2])
-    for wanted in ("To predict ratings", "To make lists", "negative ratings", "no item attributes", "&lt;b&gt;"):
+    for wanted in (
+        "To predict ratings",
+        "To make lists",
+        "negative ratings",
+        "no item attributes",
+        "&lt;b&gt;",
+    ):
         assert wanted in page
-    assert not re.findall(r"(?i)Zed-|<i>\d|<b>\.csv|movielens|netflix|ml-\d|\bfilms?\b|students?\b|star wars", page)
+    assert not re.findall(
+        r"(?i)Zed-|<i>\d|<b>\.csv|movielens|netflix|ml-\d|\bfilms?\b|students?\b|star wars", page
+    )
     assert not re.findall(r"\bnan\b|np\.float|Estimate\(", re.sub(r"(?s)<details.*?</details>", "", page))
     assert not any(f"{mark:.6f}"[:-1] in page for mark in marks)
     for study in registry.STUDIES:
@@ -80,7 +88,9 @@ def test_the_manuals_new_study_runs_before_the_summary_and_joins_it(tmp_path):
     cells = [new_markdown_cell("# 7. Biases"), *map(new_code_cell, blocks("ipython"))]
     cells[1].metadata.tags = ["parameters"]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), tmp_path / "notebooks/07_biases.ipynb")
+    nbformat.write(
+        new_notebook(cells=cells, metadata={"kernelspec": kernel}), tmp_path / "notebooks/07_biases.ipynb"
+    )
 
     command = [sys.executable, "-m", "recutils", "run", "6", "7", "-p", "seeds", "1"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True)

@@ -2,15 +2,21 @@
 
 import hashlib
 import os
+import time
 import warnings
 import zipfile
 from dataclasses import dataclass
+from http.client import IncompleteRead
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from recutils.errors import DataError
 
 Files = dict[str, Path | zipfile.Path]  # by base name; archives are read in place, never unpacked
+
+_RETRY_SECONDS = (1, 2, 4)  # the pause before each further attempt
+_LONGEST_PAUSE = 30  # whatever the server asks for
+_TEMPORARY_STATUSES = {408, 429, 500, 502, 503, 504}
 
 
 class MissingData(DataError):
@@ -94,15 +100,9 @@ def locate(name: str, wanted: tuple[str, ...], download: Download | None) -> Fil
 
 def _fetch(download: Download, ratings_file: str) -> Path:
     """Download into a scratch folder, so that only a checked archive ever reaches the cache."""
-    import pooch
-
-    pooch.get_logger().setLevel("WARNING")
     _cache().mkdir(parents=True, exist_ok=True)
-    fetcher = pooch.HTTPDownloader(timeout=(5, 30), headers={"User-Agent": "recutils"})
     with TemporaryDirectory(dir=_cache()) as scratch:
-        path = Path(
-            pooch.retrieve(download.url, download.sha256, download.archive, scratch, downloader=fetcher)
-        )
+        path = _retrieve(download, scratch)
         with zipfile.ZipFile(path) as archive:
             inside = [name for name in archive.namelist() if name.rpartition("/")[2] == ratings_file]
             if not inside:
@@ -110,3 +110,41 @@ def _fetch(download: Download, ratings_file: str) -> Path:
             if download.ratings_sha256 not in (None, hashlib.sha256(archive.read(inside[0])).hexdigest()):
                 raise ValueError(f"{ratings_file} has the wrong SHA256 hash")
         return path.replace(_cache() / download.archive)
+
+
+def _retrieve(download: Download, folder: str) -> Path:
+    """Download the zip into a folder, and try again if the server is busy or breaks off."""
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    fetcher = pooch.HTTPDownloader(timeout=(5, 30), headers={"User-Agent": "recutils"})
+
+    def attempt() -> Path:
+        return Path(
+            pooch.retrieve(download.url, download.sha256, download.archive, folder, downloader=fetcher)
+        )
+
+    for pause in _RETRY_SECONDS:
+        try:
+            return attempt()
+        except OSError as error:
+            if not _is_temporary(error):
+                raise
+            time.sleep(max(pause, _pause_asked_for(error)))
+    return attempt()
+
+
+def _is_temporary(error: BaseException) -> bool:
+    """Whether a failure may pass. A host that cannot be reached is not retried: the user may be offline."""
+    response = getattr(error, "response", None)
+    if response is not None:
+        return response.status_code in _TEMPORARY_STATUSES
+    if isinstance(error, ConnectionResetError | IncompleteRead):
+        return True
+    return error.__context__ is not None and _is_temporary(error.__context__)
+
+
+def _pause_asked_for(error: OSError) -> int:
+    response = getattr(error, "response", None)
+    seconds = "" if response is None else response.headers.get("Retry-After", "")
+    return min(int(seconds), _LONGEST_PAUSE) if seconds.isdecimal() else 0

@@ -7,12 +7,20 @@ import pandas as pd
 
 from recutils.errors import DataError
 
+_MANY = 5  # this many ids that are all unknown are a mistake, and not newcomers
+
 
 def as_index(ids: Any) -> pd.Index:
     """One id, or any collection of them, as an index."""
     if pd.api.types.is_scalar(ids):
         ids = [ids]
-    return pd.Index(ids if hasattr(ids, "dtype") else list(ids))
+    if len(getattr(ids, "shape", ())) == 2:
+        if ids.shape[1] != 1:
+            raise DataError(f"Ids come as one column, not as a table of {ids.shape[1]} columns.")
+        ids = np.asarray(ids)[:, 0]
+    if isinstance(ids, pd.Index | pd.Series | pd.api.extensions.ExtensionArray):
+        return pd.Index(ids)
+    return pd.Index(np.asarray(ids) if hasattr(ids, "__array__") else list(ids))
 
 
 def _as_text(ids: pd.Index) -> pd.Index:
@@ -56,3 +64,14 @@ def look_up(known: pd.Index, ids: Any) -> np.ndarray:
     rows, distinct = pd.factorize(asked, use_na_sentinel=False)
     codes = _as_text(known).get_indexer(_as_text(pd.Index(distinct)))
     return codes.astype(np.int32)[rows]
+
+
+def look_up_some(known: pd.Index, ids: pd.Index) -> np.ndarray:
+    """`look_up`, but refuse many ids of which none is known."""
+    codes = look_up(known, ids)
+    if (codes < 0).all() and ids.nunique() >= _MANY:
+        raise DataError(
+            f"None of these {ids.nunique():,} {known.name or 'id'}s is in the ratings. They look like "
+            f"{ids[:1].tolist()[0]!r}, and those in the ratings like {known[:1].tolist()[0]!r}."
+        )
+    return codes

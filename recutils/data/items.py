@@ -6,47 +6,60 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recutils.data import cells, columns, netflix
-from recutils.data.columns import Column
-from recutils.data.tables import Table
+from recutils.data import netflix
+from recutils.data.reading import cells, files, formats, names
+from recutils.data.reading.header import take_table
+from recutils.data.reading.ids import read_ids, usable_rows
+from recutils.data.reading.names import Column
+from recutils.data.reading.table import Table
+from recutils.errors import DataError
 
 
 def _attribute(table: Table, column: pd.Series, decimal: str | None) -> pd.Series | None:
     """Numbers if all cells are (and are not codes, like 007), or else text. None if it describes nothing."""
     blank = cells.is_blank(column)
-    if blank.all() or column[~blank].str.match(r"(?i)(https?://|www\.)").mean() > 0.5:
+    if blank.all():
+        return None
+    if pd.api.types.is_numeric_dtype(column):
+        return pd.Series(cells.numbers(table, column, decimal), column.index)
+    if not cells.is_text(column):
+        return column
+    if column[~blank].str.match(r"(?i)(https?://|www\.)").mean() > 0.5:
         return None
     value = cells.numbers(table, column.str.strip("$€£¥% \xa0"), decimal)
     words = column[~np.isfinite(value) & ~blank]
     if len(words) < np.sum(~blank) / 2 and not column.str.match(r"0\d").any():
         if words.empty:
             return pd.Series(value, column.index)
-        table.warn(f"Read {table.label(column.name)} as text, since line {words.index[0]} is not a number.")
+        where = f"{table.unit} {words.index[0]}"
+        table.warn(f"Read {table.label(column.name)} as text, since {where} is not a number.")
     return _text(column.mask(column == "(no genres listed)", ""))
 
 
 def _text(column: pd.Series) -> pd.Series:
-    return pd.Series([cell or None for cell in cells.tidy(column)], column.index)
+    return pd.Series([cell or None for cell in cells.tidy(cells.as_text(column))], column.index)
 
 
 def _item_roles(table: Table, item: Column | None, title: Column | None) -> dict[str, int | None]:
     roles = {
-        role: None if name is None else columns.named(table, role, name)
+        role: None if name is None else names.named(table, role, name)
         for role, name in (("item", item), ("title", title))
     }
     if table.header:
-        own_id = [at for at, name in enumerate(table.header) if columns.plain(name) == "id"]
+        own_id = [at for at, name in enumerate(table.header) if names.plain(name) == "id"]
         for role in ("title", "year", "genres"):
-            roles[role] = roles[role] if roles.get(role) is not None else columns.usual(table, role, [])
+            roles[role] = roles[role] if roles.get(role) is not None else names.usual(table, role, [])
         if item is None:
             taken = [at for at in [roles["title"]] if at is not None]
-            found = [columns.usual(table, "item", taken), *own_id, roles["title"]]
+            found = [names.usual(table, "item", taken), *own_id, roles["title"]]
             roles["item"] = next((at for at in found if at is not None), None)
         return roles
     rest = table.cells.iloc[:, 1:].items()
     worded = [(at, column) for at, column in rest if column.str.contains(r"[^\d.,\s]").mean() > 0.5]
-    names = (at for at, column in worded if column.nunique() > len(column) / 2)
-    roles["item"], roles["title"] = roles["item"] or 0, next(names, None) if title is None else roles["title"]
+    titles = (at for at, column in worded if column.nunique() > len(column) / 2)
+    roles["item"] = roles["item"] or 0
+    if title is None:
+        roles["title"] = next(titles, None)
     tagged = (
         at for at, column in worded if at != roles["title"] and column.str.contains("|", regex=False).any()
     )
@@ -58,6 +71,7 @@ def read_items(
     *,
     item: Column | None = None,
     title: Column | None = None,
+    damaged: str | None = None,
     encoding: str = "utf-8",
     separator: str | None = None,
     header: int | None = None,
@@ -68,12 +82,13 @@ def read_items(
     """Read a file with one item a row, for `Ratings.with_items`.
 
     Numbers and prices become numbers, and genres are joined by `|`. If there is no column of years, they are
-    taken from titles like "Up (2009)". Links and empty columns are dropped.
+    taken from titles like "Up (2009)". Links, empty columns and rows with no id are dropped.
 
     Args:
         path: Any kind of file that `read_ratings` reads.
         item: The column of item ids, by name or by number from 1. By default it is detected.
         title: The column of titles, given in the same way.
+        damaged: "drop" to leave out the rows whose id a spreadsheet has damaged, as in 9.78E+12.
         encoding: The encoding of a text file, such as "latin-1" or "utf-16". It is never guessed.
         separator: What lies between cells, such as "tab" or "~". By default it is detected.
         header: The number of the line that names the columns, or 0 if none does. By default it is detected.
@@ -83,24 +98,34 @@ def read_items(
 
     Returns:
         The column item, then title, year and genres where the file has them, and its other columns.
+        Its `attrs["notes"]` say what was left out.
 
     Raises:
         DataError: The file is missing, malformed or ambiguous, or lists an item twice with different
             attributes.
     """
     path = Path(path).expanduser()
-    table = Table(path.name, columns.recogniser(item, title), flag="--items-")
+    table = Table(path.name, flag="--items-")
     table.check("decimal", decimal, ".", ",")
-    data = table.unpack(path, member, likely="movie|item|books|artists|course|product")
+    table.check("damaged", damaged, "drop")
+    data = files.unpack(table, path, member, likely="movie|item|books|^artists|course|product")
     if path.name.startswith("movie_titles") and re.match(rb"\d+,(\d{4}|NULL),", data):
-        return netflix.titles(table.decode(data, encoding))
-    table.load(data, encoding, separator, sheet, least=2)
-    table.take_header(header)
+        return netflix.titles(files.decode(table, data, encoding))
+    is_name = names.recogniser(item, title)
+    if (lines := formats.load(table, data, is_name, encoding, separator, sheet)) is not None:
+        take_table(table, lines, is_name, header)
+    table.header = [names.untyped(name) for name in table.header]
+    table.header += [""] * (table.cells.shape[1] - len(table.header)) if table.header else []
     roles = _item_roles(table, item, title)
     if roles["item"] is None:
-        raise columns.not_found(table, "item")
-    rows = table.cells.drop_duplicates()
-    found = {"item": pd.Series(cells.ids(table, rows[roles["item"]]), rows.index)}
+        raise names.not_found(table, "item")
+    rows = table.cells[
+        usable_rows(table, table.cells[[roles["item"]]], "item", [], damaged)
+    ].drop_duplicates()
+    if rows.empty:
+        raise DataError(f"{table.name} has no item ids.")
+    ids = read_ids(table, rows[[roles["item"]]])
+    found = {"item": pd.Series(ids.categories[ids.codes], rows.index)}
     table.refuse(
         rows[roles["item"]], found["item"].duplicated(), "is listed twice, with different attributes."
     )
@@ -119,7 +144,9 @@ def read_items(
         found["year"] = pd.to_numeric(found["year"], errors="coerce").where(lambda year: year != 0)
     elif "title" in found and (year := year_in(found["title"])).notna().mean() > 0.2:
         found["year"] = year
-    return pd.DataFrame(found).reset_index(drop=True)
+    items = pd.DataFrame(found).reset_index(drop=True)
+    items.attrs["notes"] = [f"{table.name}: {note}" for note in table.notes]
+    return items
 
 
 def year_in(titles: pd.Series) -> pd.Series:

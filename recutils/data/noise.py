@@ -16,6 +16,7 @@ def perturb(ratings: Ratings, sd: float, seed: int | None = None) -> Ratings:
     Returns:
         The noisy ratings, which may lie outside the scale.
     """
+    ratings.require_ratings("Adding noise")
     if not 0 <= sd < np.inf:
         raise ValueError(f"sd must be a number from 0, not {sd}.")
     return ratings.with_values(ratings.value + np.random.default_rng(seed).normal(0, sd, len(ratings)))

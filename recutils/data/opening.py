@@ -24,4 +24,7 @@ def open_data(data: str, items: str = "", reading: Mapping[str, Any] | None = No
         raise DataError(f"{data} is a named data set, and takes no reading option such as {min(options)}.")
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the ratings' notes say the same
         ratings = load_dataset(data) if data in DATASETS else read_ratings(data, **options)
-        return ratings.with_items(read_items(items, **options_for_items)) if items else ratings
+        if not items:
+            return ratings
+        attributes = read_items(items, **options_for_items)
+        return ratings.noted(*attributes.attrs.pop("notes", ())).with_items(attributes)

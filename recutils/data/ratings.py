@@ -11,8 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from recutils.data.frames import as_frame, checked_numbers, checked_times, refuse_possible_ratings
 from recutils.data.ids import encode, hash_ids, look_up
-from recutils.errors import DataError
+from recutils.errors import DataError, NotApplicable, counted
+
+_STRENGTH_POWER = 0.25
+_SHARED_BY = 5  # a value that this many ratings have is nobody's own
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,10 @@ class Source:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ratings:
-    """A table of ratings, with at most one for each user and item.
+    """A table of ratings, or of events such as clicks, plays and purchases.
+
+    A user rates an item at most once. Events have a count in place of a rating, and those with times may
+    repeat. Everything below that speaks of ratings holds for events too, unless it says otherwise.
 
     Make one with `read_ratings`, `load_dataset` or `Ratings.from_frame`. It never changes: the methods
     that edit it return another table. `len(ratings)` is the number of ratings.
@@ -46,7 +53,7 @@ class Ratings:
         items: The distinct item ids, which make up the catalogue. Some may have no rating in this table.
         user: Each rating's user code, in int32.
         item: Each rating's item code, in int32.
-        value: Each rating's value, in float64.
+        value: Each rating's value, or each event's count, in float64.
         time: Each rating's time, as numbers or datetimes, or None if the data has no times.
         declared_scale: The lowest and highest possible rating, or None if they were not given.
         item_attributes: A frame with one row for each of `items`, or None. See `with_items`.
@@ -54,6 +61,7 @@ class Ratings:
         source: Where the ratings came from. `source.name` is the data set or file, `source.published` is
             true for the whole of a published data set, and `source.notes` say what was read and left out.
         threshold: The lowest rating that counts as relevant, or None to let `liked` derive it.
+        is_events: True for events.
     """
 
     users: pd.Index
@@ -67,43 +75,71 @@ class Ratings:
     user_attributes: pd.DataFrame | None = None
     source: Source = Source()
     threshold: float | None = None
+    is_events: bool = False
 
     @classmethod
     def from_frame(
-        cls, frame: pd.DataFrame, scale: tuple[float, float] | None = None, source: Source | None = None
+        cls, frame: Any, scale: tuple[float, float] | None = None, source: Source | None = None
     ) -> Self:
-        """Make ratings from a pandas frame with one rating a row.
+        """Make ratings, or events, from a table with one of them a row.
 
-        Blank ratings are left out, with a warning. So are all but the latest rating of a repeated pair.
+        A table with no rating column holds events. So does one whose ratings are all 1, unless `scale` is
+        given. Blank ratings and counts are left out, with a warning. So are counts of 0 or less, which are
+        returns, and all but the latest rating of a repeated pair.
 
         Args:
-            frame: The columns user, item and rating, and optionally timestamp. Others are ignored.
+            frame: A pandas, pyarrow or polars table with the columns user and item, and any of rating (or
+                for events count) and timestamp.
             scale: The lowest and highest possible rating. By default the range of the ratings is used.
             source: A name and notes to keep with the ratings.
 
         Returns:
-            The ratings, in the order of the frame's rows.
+            The ratings or events, in the order of the table's rows.
 
         Raises:
-            DataError: A column or an id is missing, a rating is not a number or is outside the scale, a
-                time cannot be read, or there are no ratings.
+            DataError: A column or an id is missing, a number or a time cannot be read, a rating is outside
+                the scale, another numeric column might hold the ratings, or there are no rows.
         """
-        if missing := [name for name in ("user", "item", "rating") if name not in frame]:
+        frame, source = as_frame(frame), source or Source()
+        if missing := [name for name in ("user", "item") if name not in frame]:
             raise DataError(f"The frame has no column {missing[0]!r}; its columns are {list(frame.columns)}.")
-        value = _checked_values(frame["rating"], scale)
-        rated = ~np.isnan(value)
-        if not rated.any():
-            raise DataError("There are no ratings.")
-        if not rated.all():
-            frame = frame[rated]
-            value = value[rated]
+        if "rating" not in frame:
+            if scale:
+                raise DataError("A scale is for ratings, and the frame has no column 'rating'.")
+            return cls._from_events(frame, source)
+        value = checked_numbers(frame["rating"], scale)
+        if scale is None and len(value) > 1 and (value == 1).all():
+            events = cls._from_events(frame.rename(columns={"count": "", "rating": "count"}), source)
+            return events.noted("Every rating is 1, so they are taken as events.")
+        is_blank = np.isnan(value)
+        ratings = cls._from_rows(frame, value, ~is_blank, source, "ratings")
+        ratings = replace(ratings, declared_scale=scale)._left_out(is_blank, "blank rating")
+        return ratings.without_repeats()
+
+    @classmethod
+    def _from_events(cls, frame: pd.DataFrame, source: Source) -> Self:
+        if "count" in frame:
+            counts = checked_numbers(frame["count"], None)
+        else:
+            refuse_possible_ratings(frame)
+            counts = np.ones(len(frame))
+        events = replace(cls._from_rows(frame, counts, counts > 0, source, "events"), is_events=True)
+        events = events._left_out(np.isnan(counts), "row", " with no count")
+        events = events._left_out(counts <= 0, "row", " with a count of 0 or less, such as a return")
+        return events.summed() if events.time is None else events
+
+    @classmethod
+    def _from_rows(
+        cls, frame: pd.DataFrame, value: np.ndarray, kept: np.ndarray, source: Source, noun: str
+    ) -> Self:
+        if not kept.any():
+            raise DataError(f"There are no {noun}.")
+        if not kept.all():
+            frame, value = frame[kept], value[kept]
         user, users = encode(frame["user"], "user")
         item, items = encode(frame["item"], "item")
-        time = _checked_times(frame["timestamp"]) if "timestamp" in frame else None
-        ratings = cls(users, items, user, item, value, time, scale, source=source or Source())
-        if not rated.all():
-            ratings = ratings._warned(f"Left out {np.sum(~rated):,} blank ratings.")
-        return ratings.without_repeats()
+        time = checked_times(frame["timestamp"]) if "timestamp" in frame else None
+        return cls(users, items, user, item, value, time, source=source)
 
     def without_repeats(self) -> Self:
         """Keep only the latest rating of each user and item, by time and then by row.
@@ -111,26 +147,56 @@ class Ratings:
         Returns:
             The ratings that are left. If any were dropped, a warning and a note say how many.
         """
-        repeats = len(self) - self.by_user.nnz
-        if repeats == 0:
+        if len(self) == self.by_user.nnz:
             return self
+        is_latest = np.zeros(len(self), bool)
+        is_latest[self._latest_rows()] = True
+        why = " of the same user and item; the latest of each is kept"
+        return self.subset(is_latest)._left_out(~is_latest, "repeated rating", why)
+
+    def summed(self) -> Self:
+        """Make one row of all the events of each user and item. Ratings have one already.
+
+        Returns:
+            A row for each pair, in the order of `pair_numbers`, with its summed count and its latest time.
+        """
+        if not self.is_events or len(self) == self.by_user.nnz:
+            return self
+        return replace(self.subset(self._latest_rows()), value=np.bincount(self.pair_numbers, self.value))
+
+    def _latest_rows(self) -> np.ndarray:
+        """For each pair, its latest row, by time and then by row."""
         order = np.arange(len(self))
         if self.time is not None:
             order = pd.Series(self.time).sort_values(kind="stable", na_position="first").index.to_numpy()
-        pair = self.user.astype(np.int64) * len(self.items) + self.item
-        superseded = pd.Index(pair[order]).duplicated(keep="last")
-        latest = np.sort(order[~superseded])
-        return self.subset(latest)._warned(
-            f"Left out {repeats:,} repeated ratings of the same user and item; the latest of each is kept."
-        )
+        latest = order[~pd.Index(self.pair_numbers[order]).duplicated(keep="last")]
+        return latest[np.argsort(self.pair_numbers[latest])]
+
+    @cached_property
+    def pair_numbers(self) -> np.ndarray:
+        """For each row, the number of its user and item pair, in the order in which pairs first appear."""
+        return pd.factorize(self.user.astype(np.int64) * len(self.items) + self.item)[0]
+
+    def require_ratings(self, needed_by: str) -> None:
+        """Refuse events, where only ratings will do.
+
+        Args:
+            needed_by: What needs them, for the message.
+
+        Raises:
+            NotApplicable: These are events.
+        """
+        if self.is_events:
+            raise NotApplicable(f"{needed_by} needs ratings, and this data holds events.")
 
     def to_frame(self) -> pd.DataFrame:
         """Give the ratings as a pandas frame, in the data's own ids.
 
         Returns:
-            The columns user, item and rating, and timestamp if there are times.
+            The columns user, item and rating (for events, count), and timestamp if there are times.
         """
-        columns = {"user": self.users[self.user], "item": self.items[self.item], "rating": self.value}
+        columns = {"user": self.users[self.user], "item": self.items[self.item]}
+        columns["count" if self.is_events else "rating"] = self.value
         if self.time is not None:
             columns["timestamp"] = self.time
         return pd.DataFrame(columns)
@@ -139,11 +205,19 @@ class Ratings:
         """Select some of the ratings.
 
         Args:
-            rows: Row numbers, or a mask that is true for each rating to keep.
+            rows: Row numbers, or a mask that is true for each rating to keep. A row that is named several
+                times, as in a bootstrap sample, is kept once, with a warning.
 
         Returns:
             Those ratings, with all the same ids, codes and attributes.
         """
+        if not isinstance(rows, slice) and np.asarray(rows).dtype != bool:
+            numbers = np.arange(len(self))[np.asarray(rows, np.intp)]
+            rows = pd.unique(numbers)
+            if repeats := len(numbers) - len(rows):
+                warnings.warn(
+                    f"Left out {counted(repeats, 'repeat')}: a row can be kept only once.", stacklevel=2
+                )
         time = None if self.time is None else self.time[rows]
         return replace(self, user=self.user[rows], item=self.item[rows], value=self.value[rows], time=time)
 
@@ -186,7 +260,8 @@ class Ratings:
             unrated: Whether items that nobody rated join the catalogue, for content models to recommend.
 
         Returns:
-            The ratings with `item_attributes` set. An item that `attributes` lacks gets blanks.
+            The ratings with `item_attributes` set. An item that `attributes` lacks gets blanks, and
+            a note gives the share that it covers.
 
         Raises:
             DataError: An item is listed twice, or none of the listed items is in the catalogue.
@@ -196,7 +271,16 @@ class Ratings:
         if unrated:
             new_items = attributes.index[look_up(items, attributes.index) < 0]
             items = items.append(new_items).rename("item")
-        return replace(self, items=items, item_attributes=_aligned(attributes, items))
+        aligned = _aligned(attributes, items)
+        ratings = replace(self, items=items, item_attributes=aligned)
+        matched = np.count_nonzero(look_up(attributes.index, self.items) >= 0)
+        if matched == len(self.items):
+            return ratings
+        note = f"The attributes cover {matched:,} of the {len(self.items):,} items"
+        note += f" ({np.floor(100 * matched / len(self.items)):.0f}%)."
+        if matched < 0.9 * len(self.items):
+            warnings.warn(f"{note} Check that both use the same ids.", stacklevel=2)
+        return ratings.noted(note)
 
     def with_users(self, attributes: pd.DataFrame) -> Self:
         """Attach user attributes, such as age, in place of any earlier ones.
@@ -224,7 +308,11 @@ class Ratings:
         """
         return replace(self, source=replace(self.source, notes=(*self.source.notes, *notes)))
 
-    def _warned(self, note: str) -> Self:
+    def _left_out(self, rows: np.ndarray, noun: str, why: str = "") -> Self:
+        """With a note and a warning that count the rows of this mask, if there are any."""
+        if not rows.any():
+            return self
+        note = f"Left out {counted(int(rows.sum()), noun)}{why}."
         warnings.warn(note, stacklevel=3)
         return self.noted(note)
 
@@ -256,16 +344,35 @@ class Ratings:
 
         It is `threshold` if that is set. Otherwise it is where the top quarter of the scale begins, which is
         4 on a scale of 1 to 5. An undeclared scale may end at an outlier, so there it is at most `top_tenth`.
+        Every event is relevant.
         """
+        if self.is_events:
+            return 0.0
         if self.threshold is not None:
             return self.threshold
         _, high = self.scale
         top_quarter = high - self.star
+        just_under = self.value[(self.value < top_quarter) & (self.value > top_quarter - 1e-5 * self.star)]
+        top_quarter = float(just_under.min(initial=top_quarter))  # in floats, 0.9 - 0.2 is above 0.7
         return top_quarter if self.declared_scale else min(top_quarter, self.top_tenth)
+
+    @cached_property
+    def neutral(self) -> float:
+        """Ratings under this are dislikes. It is just under the scale's middle, or the median if lower.
+
+        No event is a dislike.
+        """
+        if self.is_events:
+            return 0.0
+        # An outlier may end the scale, which would put its middle above nearly every rating.
+        middle = min(sum(self.scale) / 2, float(np.median(self.value)))
+        return middle - 1e-4 * (abs(middle) or 1)
 
     @cached_property
     def top_tenth(self) -> float:
         """The 90th percentile of the ratings. It is above the lowest rating, unless all are the same."""
+        if self.is_events:  # a count is no opinion, so every event is among the top
+            return 0.0
         quantile = np.quantile(self.value, 0.9, method="higher")
         above_lowest = self.value > self.value.min()
         if not above_lowest.any():
@@ -275,8 +382,15 @@ class Ratings:
 
     @cached_property
     def by_user(self) -> csr_array:
-        """The sparse matrix of users by items, in float32, with sorted indices. A stored 0 is a rating."""
-        return csr_array((self.value.astype(np.float32), (self.user, self.item)), shape=self.shape)
+        """The sparse matrix of users by items, in float32, with sorted indices. A stored 0 is a rating.
+
+        For events it holds strengths, `log2(1 + count) ** 0.25` of each pair's summed count. One event has a
+        strength of 1, and a thousand have 1.8, so that a bulk order cannot outweigh everything else.
+        """
+        matrix = csr_array((self.value.astype(np.float32), (self.user, self.item)), shape=self.shape)
+        if self.is_events:
+            matrix.data = (np.log1p(matrix.data) / np.log1p(np.float32(1))) ** np.float32(_STRENGTH_POWER)
+        return matrix
 
     @cached_property
     def by_item(self) -> csr_array:
@@ -290,13 +404,15 @@ class Ratings:
 
     @cached_property
     def user_counts(self) -> np.ndarray:
-        """How many ratings each user has, by code."""
+        """How many different items each user has, by code."""
+        if self.is_events:
+            return np.diff(self.by_user.indptr).astype(np.intp)
         return np.bincount(self.user, minlength=len(self.users))
 
     @cached_property
     def item_counts(self) -> np.ndarray:
-        """How many ratings each item has, by code."""
-        return np.bincount(self.item, minlength=len(self.items))
+        """How many different users each item has, by code."""
+        return np.bincount(self.by_user.indices if self.is_events else self.item, minlength=len(self.items))
 
     @cached_property
     def user_means(self) -> np.ndarray:
@@ -353,40 +469,30 @@ class Ratings:
             return "no ratings"
         users = np.count_nonzero(self.user_counts)
         items = np.count_nonzero(self.item_counts)
-        # Rounded, since the ends of an undeclared scale are two people's own ratings.
-        low, high = (float(f"{end:.3g}") for end in self.scale)
+        people = f"by {counted(users, 'user')} of {counted(items, 'item')}"
+        if self.is_events:
+            return f"{counted(len(self), 'event')}, {people}"
+        low, high = self._shown_scale()
         about = "" if (low, high) == tuple(self.scale) else "about "
-        return f"{len(self):,} ratings from {about}{low:g} to {high:g}, by {users:,} users of {items:,} items"
+        return f"{counted(len(self), 'rating')} from {about}{low:g} to {high:g}, {people}"
+
+    def _shown_scale(self) -> tuple[float, float]:
+        """An undeclared scale may end at one person's own rating, so it is widened to round numbers."""
+        low, high = self.scale
+        sharing = min(np.count_nonzero(self.value == end) for end in (low, high))
+        if self.declared_scale or sharing >= _SHARED_BY or low == high:
+            return low, high
+        step = 10.0 ** np.floor(np.log10(high - low))
+        return float(np.floor(low / step) * step) + 0.0, float(np.ceil(high / step) * step) + 0.0
 
 
-def as_ratings(data: Ratings | pd.DataFrame) -> Ratings:
-    """The data as `Ratings`, for functions that also accept a frame of user, item and rating."""
-    return Ratings.from_frame(data) if isinstance(data, pd.DataFrame) else data
+def as_ratings(data: Any) -> Ratings:
+    """The data as `Ratings`, for functions that also accept a table."""
+    return data if isinstance(data, Ratings) else Ratings.from_frame(data)
 
 
 def _means(codes: np.ndarray, value: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.bincount(codes, value, len(counts)) / np.where(counts > 0, counts, np.nan)
-
-
-def _checked_values(cells: pd.Series, scale: tuple[float, float] | None) -> np.ndarray:
-    value = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, copy=True, na_value=np.nan)
-    faults: dict[str, Any] = {"is not a finite number": cells.notna().to_numpy() & ~np.isfinite(value)}
-    if scale:
-        faults[f"is outside the scale {scale[0]:g} to {scale[1]:g}"] = (value < scale[0]) | (value > scale[1])
-    for fault, rows in faults.items():
-        if rows.any():
-            row = int(rows.argmax())
-            raise DataError(f"The rating '{cells.iloc[row]}' in row {cells.index[row]} {fault}.")
-    return value
-
-
-def _checked_times(cells: pd.Series) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_datetime64_dtype(cells):
-        return cells.to_numpy(copy=True)
-    try:
-        return pd.to_datetime(cells, format="ISO8601", utc=True).dt.tz_localize(None).to_numpy()
-    except ValueError as error:
-        raise DataError("Timestamps must be numbers, datetimes or ISO dates such as 2024-02-01.") from error
 
 
 def _aligned(attributes: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:

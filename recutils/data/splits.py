@@ -1,11 +1,12 @@
 """Ways to hold ratings out. Each returns `Split(train, test)`, disjoint and with the same ids."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from recutils.data.frames import checked_numbers
+from recutils.data.ids import encode
 from recutils.data.matrices import indicator
 from recutils.data.ratings import Ratings, as_ratings
 from recutils.errors import DataError, NotApplicable
@@ -25,43 +26,72 @@ class Split(NamedTuple):
     test: Ratings
 
     @classmethod
-    def of(cls, train: Ratings, test: Ratings) -> "Split":
+    def of(cls, train: Ratings | pd.DataFrame, test: Ratings | pd.DataFrame) -> "Split":
         """Make a split from a training set and a test set that were read separately.
 
         Attributes of users and items are not carried over, so attach them afterwards.
 
         Args:
-            train: The training set. Its declared scale and its source are used for both halves.
-            test: The test set.
+            train: The training set, or a table of it. Its declared scale and source serve both halves.
+            test: The test set, or a table of it.
 
         Returns:
             The two sets, recoded so that a code means the same id in both.
 
         Raises:
-            DataError: A user and item pair is in both sets.
+            DataError: A user has rated an item in both sets.
         """
-        frame = pd.concat([train.to_frame(), test.to_frame()], join="inner")
-        with warnings.catch_warnings(action="ignore"):
-            both = Ratings.from_frame(frame, train.declared_scale, train.source)
-        _refuse_shared(len(frame) - len(both))
-        return hold_out(both, np.arange(len(both)) >= len(train))
+        train = as_ratings(train)
+        if not isinstance(test, Ratings):  # with a scale, ratings that are all 1 are not taken for events
+            test = Ratings.from_frame(test, None if train.is_events else (-np.inf, np.inf))
+        if train.is_events != test.is_events:
+            raise DataError("One half of the split holds ratings, and the other events.")
+        rows = pd.concat([train.to_frame(), test.to_frame()], join="inner")
+        user, users = encode(rows["user"], "user")
+        item, items = encode(rows["item"], "item")
+        value = np.concatenate([train.value, test.value])
+        if train.declared_scale:
+            checked_numbers(rows["rating"], train.declared_scale)
+        time = rows["timestamp"].to_numpy() if "timestamp" in rows else None
+        both = Ratings(
+            users,
+            items,
+            user,
+            item,
+            value,
+            time,
+            train.declared_scale,
+            source=train.source,
+            is_events=train.is_events,
+        )
+        split = hold_out(both, np.arange(len(both)) >= len(train))
+        split.check()
+        return split
 
     def check(self) -> None:
         """Check that the split is fit to evaluate on.
 
         Raises:
-            DataError: The halves have different ids, or a user and item pair is in both.
+            DataError: The halves have different ids, or a user has rated an item in both. Events may
+                recur: evaluation then counts only the items that are new to a user.
         """
         train, test = self
         if not (train.users.equals(test.users) and train.items.equals(test.items)):
             raise DataError("The halves of a split must share their ids. Make it with Split.of(train, test).")
-        rated = indicator(train.by_user, bool)
-        _refuse_shared(int(rated[test.user, test.item].sum()))
+        if not train.is_events and (shared := int(is_seen(train, test).sum())):
+            raise DataError(f"{shared:,} user and item pairs are in both the training and the test set.")
 
 
-def _refuse_shared(pairs: int) -> None:
-    if pairs:
-        raise DataError(f"{pairs:,} user and item pairs are in both the training and the test set.")
+def is_seen(train: Ratings, test: Ratings) -> np.ndarray:
+    """A mask of the test rows whose user already has that item in the training set."""
+    if len(test) == 0:
+        return np.zeros(0, bool)
+    return indicator(train.by_user, bool)[test.user, test.item]
+
+
+def _hold_out_pairs(ratings: Ratings, held: np.ndarray) -> Split:
+    """Split by a mask of the rows of `ratings.summed()`, so that a pair's events stay on one side."""
+    return hold_out(ratings, held[ratings.pair_numbers] if ratings.is_events else held)
 
 
 def hold_out(ratings: Ratings, held: np.ndarray) -> Split:
@@ -93,10 +123,10 @@ def random_split(ratings: Ratings | pd.DataFrame, test: float = 0.1, seed: int =
     """
     ratings = as_ratings(ratings)
     rng = np.random.default_rng(seed)
-    test_rows = rng.choice(len(ratings), _test_size(ratings, test), replace=False)
-    held = np.zeros(len(ratings), bool)
-    held[test_rows] = True
-    return hold_out(ratings, held)
+    pairs = ratings.summed()
+    held = np.zeros(len(pairs), bool)
+    held[rng.choice(len(pairs), _test_size(pairs, test), replace=False)] = True
+    return _hold_out_pairs(ratings, held)
 
 
 def shuffled_positions(ratings: Ratings, rng: np.random.Generator) -> np.ndarray:
@@ -134,8 +164,9 @@ def per_user_split(ratings: Ratings | pd.DataFrame, test: float = 0.1, seed: int
     if not quota.any():
         amount = f"{test:.0%}" if test < 1 else f"{test:g}"
         raise NotApplicable(f"No user has enough ratings to hold out {amount} of them.")
-    positions = shuffled_positions(ratings, np.random.default_rng(seed))
-    return hold_out(ratings, positions < quota[ratings.user])
+    pairs = ratings.summed()
+    positions = shuffled_positions(pairs, np.random.default_rng(seed))
+    return _hold_out_pairs(ratings, positions < quota[pairs.user])
 
 
 def time_split(ratings: Ratings | pd.DataFrame, test: float = 0.1) -> Split:
@@ -177,8 +208,8 @@ def k_folds(ratings: Ratings | pd.DataFrame, folds: int = 5, seed: int = 0) -> l
     if folds < 2:
         raise ValueError(f"Cross-validation needs at least 2 folds, not {folds}.")
     ratings = as_ratings(ratings)
-    fold = np.random.default_rng(seed).permutation(len(ratings)) % folds
-    return [hold_out(ratings, fold == number) for number in range(folds)]
+    fold = np.random.default_rng(seed).permutation(len(ratings.summed())) % folds
+    return [_hold_out_pairs(ratings, fold == number) for number in range(folds)]
 
 
 def sample_users(ratings: Ratings, count: int, seed: int = 0) -> Ratings:

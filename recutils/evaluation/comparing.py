@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recutils.data.ratings import Ratings
+from recutils.data.frames import is_table
+from recutils.data.ratings import Ratings, as_ratings
 from recutils.data.splits import k_folds
 from recutils.errors import NotApplicable
+from recutils.evaluation.intervals import surely_below
 from recutils.evaluation.metrics import Metric, as_metric, as_metrics
-from recutils.evaluation.scoring import Splits, as_splits, evaluate
+from recutils.evaluation.scoring import as_splits, evaluate
 from recutils.models.base import Model
 
 
 def compare(
-    models: Iterable[Model] | Mapping[str, Model],
-    data: Ratings | pd.DataFrame | Splits,
+    models: Model | Iterable[Model] | Mapping[str, Model],
+    data: Any,
     k: int | None = 10,
     folds: int = 5,
     seed: int = 0,
@@ -25,11 +27,11 @@ def compare(
 ) -> pd.DataFrame:
     """Fit and measure several models on the same splits.
 
-    A model that cannot run on the data is skipped with a warning. A ranker gets no rating errors.
+    A model that cannot run on the data is skipped with a warning. Rankers, and events, get no rating errors.
 
     Args:
-        models: The models, or a mapping from your names to them.
-        data: Ratings to cross-validate on, or a `Split`, or a list of splits.
+        models: A model, or several, or a mapping from your names to them.
+        data: Ratings or a table to cross-validate on, or a `Split`, or a list of splits.
         k: The length of the lists. None leaves out the metrics of lists.
         folds: The number of folds, when `data` is ratings.
         seed: Seeds those folds.
@@ -39,10 +41,15 @@ def compare(
     Returns:
         A row for each model and metric, with the columns model, metric, value, low and high (the 95%
         interval) and standing: "best", "worse" than the best, or "cannot be told apart" from it.
+        Standings allow for the number of models. Where a metric has no intervals, only the best is marked.
     """
-    named = _by_name(models)
+    named = _by_name([models] if isinstance(models, Model) else models)
     records = as_metrics(metrics)
-    splits = k_folds(data, folds, seed) if isinstance(data, Ratings | pd.DataFrame) else as_splits(data)
+    splits = (
+        k_folds(as_ratings(data), folds, seed)
+        if isinstance(data, Ratings) or is_table(data)
+        else as_splits(data)
+    )
     for split in splits:
         split.check()
     table = evaluate(named, splits, records, k)
@@ -114,13 +121,16 @@ def best(scores: pd.Series, metric: Metric | str) -> Any:
 
 
 def standings(scores: pd.Series, metric: Metric | str) -> dict[Any, str]:
-    """How each measured model stands against the best, by the paired interval of their difference."""
+    """How each measured model stands against the best, allowing for the number of models."""
     measured = scores[scores.map(float).notna()]
     if measured.empty or as_metric(metric).higher_is_better is None:
         return {}
     winner, higher = best(measured, metric), oriented(measured, metric)
+    if np.isnan(higher[winner].low):  # without intervals, nothing can be said of the others
+        return {winner: "best"}
+    worse = surely_below(higher[winner], list(higher))
     standing = {
-        name: "worse" if (higher[winner] - score).low > 0 else "cannot be told apart"
-        for name, score in higher.items()
+        name: "worse" if is_worse else "cannot be told apart"
+        for name, is_worse in zip(higher.index, worse, strict=True)
     }
     return standing | {winner: "best"}

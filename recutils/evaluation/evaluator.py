@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recutils.data.ids import encode
+from recutils.data.frames import as_frame
+from recutils.data.ids import encode, look_up_some
 from recutils.data.ratings import Ratings, as_ratings
 from recutils.errors import DataError, NotApplicable
 from recutils.evaluation.metrics import Metric, as_metric, measure
@@ -24,11 +25,11 @@ class PredictionEvaluator:
         predictions_df: pd.DataFrame | None = None,
         threshold: float | None = None,
     ) -> None:
-        ratings = as_ratings(ratings_df)
+        ratings = as_ratings(ratings_df).summed()
         if threshold is None and ratings.declared_scale is None and _looks_like_stars(ratings):
             threshold = 4  # a small test set need not span its scale
         self.ratings = ratings if threshold is None else replace(ratings, threshold=threshold)
-        self.predictions = predictions_df
+        self.predictions = None if predictions_df is None else as_frame(predictions_df)
         self.threshold = self.ratings.liked
 
     def score(self, metric: Metric | str, k: int | None = 5) -> float:
@@ -135,8 +136,16 @@ class PredictionEvaluator:
         user, users = encode(pd.concat([truth["user"], predicted["user"]]), "user")
         item, items = encode(pd.concat([truth["item"], predicted["item"]]), "item")
         n_true = len(truth)
+        for name in ("user", "item"):
+            look_up_some(pd.Index(truth[name].unique(), name=name), pd.Index(predicted[name].unique()))
         test = Ratings(
-            users, items, user[:n_true], item[:n_true], self.ratings.value, threshold=self.threshold
+            users,
+            items,
+            user[:n_true],
+            item[:n_true],
+            self.ratings.value,
+            threshold=self.threshold,
+            is_events=self.ratings.is_events,
         )
         predicted = predicted[["prediction"]].assign(user=user[n_true:], item=item[n_true:])
         if predicted.duplicated(["user", "item"]).any():
@@ -158,6 +167,7 @@ class _FrameOutcome(Outcome):
 
     @cached_property
     def _predictions(self) -> pd.DataFrame:
+        self.test.require_ratings("This metric")
         truth = by_user(self.test.user, item=self.test.item, rating=self.test.value).reset_index()
         matched = truth.merge(self._predicted, on=["user", "item"])
         if matched.empty:

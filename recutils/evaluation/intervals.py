@@ -4,6 +4,7 @@ Every estimate gives a user the same Poisson weight in the same draw. So any two
 users are paired, and the interval of `a - b` is simply the spread of the difference of their draws.
 """
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
 from recutils.threads import one_blas_thread
@@ -75,8 +75,8 @@ def interval_text(value: float, low: float, high: float) -> str:
     """A value as `0.875 [0.854, 0.899]`, or a dash if it was not measured."""
     if np.isnan(value):
         return "–"
-    digits = 3 if abs(value) < 10 else 1
-    if np.isnan(low):
+    digits = 3 if abs(value) < 10 else 2 if abs(value) < 100 else 1
+    if np.isnan(low) or low == high:
         return f"{value:z.{digits}f}"
     return f"{value:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"
 
@@ -99,26 +99,18 @@ def not_measured() -> Estimate:
 def ratio(users: Any, numerators: Any, denominators: Any = 1.0) -> Estimate:
     """`sum(numerators) / sum(denominators)` over rows that belong to these users. By default, a mean."""
     groups = _groups(users)
+    numerators, denominators = np.asarray(numerators, float), np.asarray(denominators, float)
 
-    def sum_by_group(values: Any) -> np.ndarray:
-        return np.bincount(groups, np.broadcast_to(np.asarray(values, float), len(groups)), GROUPS)
+    def sum_by_group(values: np.ndarray) -> np.ndarray:
+        return np.bincount(groups, np.broadcast_to(values, len(groups)), GROUPS)
 
     sums = np.array([sum_by_group(numerators), sum_by_group(denominators)])
     with one_blas_thread():  # on busy cores, BLAS's threads make so small a product far slower
         numerator, denominator = sums @ _weights()
     with np.errstate(invalid="ignore", divide="ignore"):
-        return _estimate(numerator / denominator, groups)
-
-
-def distinct(users: Any, items: np.ndarray) -> Estimate:
-    """The number of different items among these rows."""
-    groups = _groups(users)
-    rows, _ = pd.factorize(items)
-    shape = rows.max(initial=0) + 1, GROUPS
-    items_by_group = csr_array((np.ones(len(rows), np.float32), (rows, groups)), shape)
-    counts = np.count_nonzero(items_by_group @ _weights().astype(np.float32), axis=0).astype(float)
-    counts[1:] += counts[0] - counts[1:].mean()  # a resample can only lose items, so only its spread is used
-    return _estimate(counts, groups)
+        estimate = _estimate(numerator / denominator, groups)
+    is_share = np.all(np.greater_equal(numerators, 0) & np.less_equal(numerators, denominators))
+    return Estimate(estimate.samples.clip(0, 1)) if is_share else estimate
 
 
 def combine(how: Callable[..., np.ndarray], estimates: Iterable[Estimate]) -> Estimate:
@@ -178,3 +170,27 @@ def _estimate(samples: np.ndarray, groups: np.ndarray) -> Estimate:
     if n_groups < FEWEST_USERS:
         return exact(value)
     return Estimate(value + _widening(n_groups) * (samples - value))
+
+
+def surely_below(top: Estimate, estimates: list[Estimate]) -> list[bool]:
+    """Which of these estimates are surely below `top`, which is one of them.
+
+    Each gap must exceed what chance gives the largest gap of any pair, in units of its standard error
+    (Tukey's range test). So among equally good estimates, however many, any is marked in about 5% of cases.
+    """
+    noise = np.array([estimate.samples[1:] - estimate.value for estimate in estimates])
+    largest = np.zeros(DRAWS)
+    for first, second in itertools.combinations(noise, 2):
+        if (error := _standard_error(first - second)) > 0:
+            largest = np.fmax(largest, np.abs(first - second) / error)
+    critical = np.quantile(largest, 0.95)
+    gaps = [top - estimate for estimate in estimates]
+    return [
+        bool(gap.value > max(critical * _standard_error(gap.samples[1:]), 0)) and not np.isnan(gap.low)
+        for gap in gaps
+    ]
+
+
+def _standard_error(draws: np.ndarray) -> float:
+    finite = draws[np.isfinite(draws)]
+    return float(finite.std()) if len(finite) else np.nan

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recutils.evaluation.intervals import Estimate, combine, distinct, exact, ratio
+from recutils.evaluation.intervals import Estimate, exact, ratio
 from recutils.evaluation.outcome import Outcome
 
 
@@ -98,13 +98,9 @@ def _harmonic_mean(results: list[pd.DataFrame]) -> Estimate:
     return Estimate(2 * precision * recall / np.maximum(precision + recall, 1e-300))
 
 
-def _coverage(outcome: Outcome) -> Estimate:
-    lists = outcome.lists
-    return distinct(lists.index, lists["item"].to_numpy()) / len(outcome.test.items)
-
-
-def _mean_over_splits(results: list[Estimate]) -> Estimate:
-    return combine(np.mean, results)
+def _coverage(outcome: Outcome) -> float:
+    """It has no interval: it grows with the number of users, so a resample of them misjudges it."""
+    return outcome.lists["item"].nunique() / len(outcome.test.items)
 
 
 METRICS = {
@@ -117,7 +113,7 @@ METRICS = {
         Metric("recall", _recall, higher_is_better=True),
         Metric("nDCG", _ndcg, higher_is_better=True),
         Metric("F1", _precision_and_recall, higher_is_better=True, summary=_harmonic_mean),
-        Metric("coverage", _coverage, higher_is_better=True, summary=_mean_over_splits),
+        Metric("coverage", _coverage, higher_is_better=True),
         Metric("list fallback", lambda outcome: outcome.lists["fallback"], higher_is_better=None),
     )
 }

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recutils.data.ratings import Ratings
-from recutils.data.splits import sample_users
+from recutils.data.splits import is_seen, sample_users
 from recutils.errors import NotApplicable
 from recutils.models.fallback import NO_OPINION
 from recutils.models.fitted import Fitted
@@ -114,7 +114,9 @@ class ModelOutcome(Outcome):
 
     @cached_property
     def _predictions(self) -> pd.DataFrame:
-        if not self.fitted.model.predicts_ratings:
+        if self.train.is_events:
+            raise NotMeasurable("This metric needs ratings, and this data holds events.")
+        if not self.fitted.predicts_ratings:
             raise NotMeasurable("It ranks items, and predicts no ratings.")
         test = self.test
         prediction, fallback = self.fitted.by_code.predict(test.user, test.item)
@@ -128,8 +130,14 @@ class ModelOutcome(Outcome):
 
 
 def relevant_ratings(train: Ratings, test: Ratings) -> Ratings:
-    """The test ratings that count as liked. On large data, those of a fixed sample of users."""
-    liked = test.subset(test.value >= train.liked)
+    """The test ratings that count as liked. On large data, those of a fixed sample of users.
+
+    Of events, each item that is new to its user counts once.
+    """
+    if test.is_events:
+        liked = test.subset(~is_seen(train, test)).summed()
+    else:
+        liked = test.subset(test.value >= train.liked)
     cost_of_a_user = max(len(train.items), len(train) / 50)  # a row of scores, or a search for neighbours
     return sample_users(liked, int(np.clip(2e8 / cost_of_a_user, 500, 10_000)))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from recutils.data.frames import is_table
 from recutils.data.ratings import Ratings
 from recutils.data.splits import Split
 from recutils.errors import NotApplicable
@@ -24,6 +25,8 @@ Splits = Split | Sequence[Split]
 
 def as_splits(splits: Splits) -> list[Split]:
     """One split, a plain (train, test) pair, or several splits, as a list."""
+    if is_table(splits[0]):
+        return [Split.of(*splits)]
     if isinstance(splits[0], Ratings):
         return [Split(*splits)]  # type: ignore[arg-type]
     return list(splits)  # type: ignore[arg-type]

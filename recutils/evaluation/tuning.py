@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recutils.data.ratings import Ratings
+from recutils.data.ratings import Ratings, as_ratings
 from recutils.data.splits import Split, random_split
 from recutils.errors import NotApplicable
 from recutils.evaluation.metrics import Metric, as_metric, measure
@@ -95,7 +95,7 @@ def tune(
         space: For each setting to search, a list of choices or a `(low, high)` range of whole or real
             numbers.
         train: The training set. Keep the test set out of it.
-        metric: A built-in metric's name, or a `Metric`. None means RMSE, or nDCG for a ranker.
+        metric: A built-in metric's name, or a `Metric`. None means RMSE, or nDCG for a ranker or events.
         k: The length of the lists, for a metric of lists.
         population: The number of genomes in a generation.
         generations: The number of generations.
@@ -103,13 +103,18 @@ def tune(
 
     Returns:
         The best model as `.model`, and every genome with its loss as `.history`.
+
+    Raises:
+        NotApplicable: No setting can run on the data, or all do equally well.
     """
     if unknown := set(space) - {setting.name for setting in fields(model)}:
         raise ValueError(
             f"{type(model).__name__} has no setting {min(unknown)!r}. A setting is an annotated field of a "
             "model whose class has @dataclass(frozen=True)."
         )
-    validation = Validation(train, metric or ("RMSE" if model.predicts_ratings else "nDCG"), k, seed)
+    train = as_ratings(train)
+    usual_metric = "RMSE" if model.predicts_ratings and not train.is_events else "nDCG"
+    validation = Validation(train, metric or usual_metric, k, seed)
 
     @memoised
     def losses(genomes: list[Genome]) -> list[float]:
@@ -118,4 +123,10 @@ def tune(
     history = evolve(lambda genomes, _: losses(genomes), space, population, generations, seed)
     if np.isinf(history["fitness"]).all():
         raise NotApplicable(f"No setting in this space can be scored. {validation.refusals[0]}")
+    tried = history[list(space)].astype(str).drop_duplicates()
+    if len(tried) > 1 and history["fitness"].nunique() == 1:
+        raise NotApplicable(
+            f"All {len(tried)} settings tried have the same {validation.metric.name}, so none can be "
+            "chosen. Check that they affect the scores, and that a ranker sets predicts_ratings = False."
+        )
     return Tuned(replace(model, **fittest(history)), history)

@@ -50,11 +50,14 @@ def merge_top(
     top_items: np.ndarray,
     top_scores: np.ndarray,
 ) -> None:
-    """Merge a tile, whose columns are `items`, into each row's sorted list. Empty entries score -inf."""
-    last = top_items.shape[1] - 1
+    """Merge a tile, whose columns are `items`, into each row's best so far.
+
+    A row of `top_items` and `top_scores` is a heap with its worst entry first. Empty entries score -inf.
+    """
+    size = top_items.shape[1]
     for row in range(len(scores)):
         line, best, chosen, user_hash = scores[row], top_scores[row], top_items[row], user_hashes[row]
-        threshold = max(best[last], _LOWEST)
+        threshold = max(best[0], _LOWEST)
         for start in range(0, len(line), _CHUNK):
             if start + _CHUNK <= len(line):  # one vector comparison rules out most chunks
                 any_reaches = False
@@ -63,22 +66,61 @@ def merge_top(
                 if not any_reaches:
                     continue
             for column in range(np.uintp(start), np.uintp(min(start + _CHUNK, len(line)))):
-                score = line[column]
-                if score < threshold:
-                    continue
-                key = tie_key(user_hash, item_hashes[items[column]])
-                if score == best[last] and key > tie_key(user_hash, item_hashes[chosen[last]]):
-                    continue
-                at = last
-                while at > 0 and score >= best[at - 1]:
-                    if score == best[at - 1] and key > tie_key(user_hash, item_hashes[chosen[at - 1]]):
-                        break
-                    best[at] = best[at - 1]
-                    chosen[at] = chosen[at - 1]
-                    at -= 1
-                best[at] = score
-                chosen[at] = items[column]
-                threshold = max(best[last], _LOWEST)
+                score, item = line[column], items[column]
+                if score >= threshold and _is_worse(best[0], chosen[0], score, item, user_hash, item_hashes):
+                    _replace_worst(best, chosen, size, score, item, user_hash, item_hashes)
+                    threshold = max(best[0], _LOWEST)
+
+
+@kernel
+def sort_top(
+    user_hashes: np.ndarray, item_hashes: np.ndarray, top_items: np.ndarray, top_scores: np.ndarray
+) -> None:
+    """Turn each of `merge_top`'s heaps into a list with the best first."""
+    for row in range(len(top_items)):
+        best, chosen = top_scores[row], top_items[row]
+        for end in range(len(best) - 1, 0, -1):
+            score, item = best[end], chosen[end]
+            best[end], chosen[end] = best[0], chosen[0]
+            _replace_worst(best, chosen, end, score, item, user_hashes[row], item_hashes)
+
+
+@kernel
+def _is_worse(
+    score: float,
+    item: int,
+    other_score: float,
+    other_item: int,
+    user_hash: np.uint64,
+    item_hashes: np.ndarray,
+) -> bool:
+    if score != other_score:
+        return score < other_score
+    return tie_key(user_hash, item_hashes[item]) > tie_key(user_hash, item_hashes[other_item])
+
+
+@kernel
+def _replace_worst(
+    scores: np.ndarray,
+    items: np.ndarray,
+    size: int,
+    score: float,
+    item: int,
+    user_hash: np.uint64,
+    item_hashes: np.ndarray,
+) -> None:
+    """Put an entry in place of the first of a heap of `size`, and sift it down."""
+    at = 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        other = min(child + 1, size - 1)
+        if _is_worse(scores[other], items[other], scores[child], items[child], user_hash, item_hashes):
+            child = other
+        if not _is_worse(scores[child], items[child], score, item, user_hash, item_hashes):
+            break
+        scores[at], items[at] = scores[child], items[child]
+        at = child
+    scores[at], items[at] = score, item
 
 
 @kernel

@@ -24,10 +24,12 @@ class Model(ABC):
 
     Attributes:
         predicts_ratings: False for a ranker, whose scores only put items in order. A ranker gets no
-            RMSE or MAE, and is tuned for nDCG.
+            RMSE or MAE, and is tuned for nDCG. On events every model is a ranker.
+        needs_ratings: True for a model that makes no sense on events, and so refuses them.
     """
 
     predicts_ratings: ClassVar[bool] = True
+    needs_ratings: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -49,7 +51,7 @@ class Model(ABC):
         """Learn from ratings. The model itself does not change.
 
         Args:
-            ratings: The training set, or a frame with the columns user, item and rating.
+            ratings: The training set, or a table that `Ratings.from_frame` takes.
 
         Returns:
             The fitted model, which predicts and recommends in the data's own ids.
@@ -60,6 +62,8 @@ class Model(ABC):
         ratings = as_ratings(ratings)
         if len(ratings) == 0:
             raise DataError("There are no ratings to fit.")
+        if self.needs_ratings:
+            ratings.require_ratings("Predicting ratings")
         with one_blas_thread():
             scorer = self.scorer(ratings)
         if not isinstance(scorer, Scorer):

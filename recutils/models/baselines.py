@@ -23,6 +23,8 @@ class GlobalMean(Model):
     where mu is the mean of the training ratings.
     """
 
+    needs_ratings = True
+
     def scorer(self, ratings: Ratings) -> "AdditiveScorer":
         user_terms = np.full(len(ratings.users), ratings.mean)
         return AdditiveScorer(user_terms, np.zeros(len(ratings.items)), unknown_user_term=ratings.mean)
@@ -38,6 +40,8 @@ class UserMean(Model):
 
     where mean_u is the mean of user u's training ratings.
     """
+
+    needs_ratings = True
 
     def scorer(self, ratings: Ratings) -> "AdditiveScorer":
         return AdditiveScorer(ratings.user_means, np.zeros(len(ratings.items)), unknown_user_term=np.nan)
@@ -57,6 +61,8 @@ class ItemMean(Model):
         Cremonesi, Koren and Turrin (2010), "Performance of recommender algorithms on top-N recommendation
         tasks".
     """
+
+    needs_ratings = True
 
     def scorer(self, ratings: Ratings) -> "AdditiveScorer":
         return AdditiveScorer(np.zeros(len(ratings.users)), ratings.item_means, unknown_item_term=np.nan)
@@ -104,6 +110,8 @@ class Baseline(Model):
     Source:
         Koren (2010), "Factor in the neighbors: scalable and accurate collaborative filtering".
     """
+
+    needs_ratings = True
 
     user_shrinkage: NonNegativeFloat = 5
     item_shrinkage: NonNegativeFloat = 3

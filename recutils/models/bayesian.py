@@ -58,6 +58,8 @@ class BayesianMF(Model):
         Multiquadratic Actions".
     """
 
+    needs_ratings = True
+
     factors: PositiveInt = 30
     samples: PositiveInt = 150
     seed: NonNegativeInt = 0
@@ -65,7 +67,7 @@ class BayesianMF(Model):
     def scorer(self, ratings: Ratings) -> "BayesianMFScorer":
         n_bytes = 12 * _WINDOWS * self.factors * (sum(ratings.shape) + self.factors) + 40 * len(ratings)
         require_memory(n_bytes, f"BayesianMF with {self.factors:,} factors", "fewer factors or BiasedMF")
-        levels = RatingLevels.from_ratings(ratings.by_user.data)
+        levels = RatingLevels.from_ratings(ratings.value)
         chain = Chain(ratings, levels, self.factors, self.seed)
 
         burn_in = int(_BURN_IN_SHARE * self.samples)
@@ -154,6 +156,7 @@ class BayesianMFScorer(LowRank):
     """
 
     scores_cold = True
+    takes_any_rating_as_interest = True  # the prior's features say only who rated what
 
     user_noise: np.ndarray
     item_noise: np.ndarray

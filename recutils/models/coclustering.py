@@ -70,6 +70,8 @@ class CoClustering(Model):
         documents and words using bipartite spectral graph partitioning".
     """
 
+    needs_ratings = True
+
     scheme: Literal[1, 2, 3, 4, 5, 6] = 5
     clusters: tuple[PositiveInt, PositiveInt] = (3, 3)
     divergence: Literal["euclidean", "i-divergence"] = "euclidean"

@@ -74,7 +74,7 @@ class ContentBasedScorer(TagScorer):
         n_items = len(ratings.items)
         inverse_frequencies = np.log((1 + n_items) / self.tags.sum(axis=0))
         self.item_vectors = _unit_rows(self.tags @ diags_array(inverse_frequencies)).astype(np.float32)
-        self.neutral = neutral_rating(ratings)
+        self.neutral = ratings.neutral
 
     def fold_in(self, profiles: csr_array) -> np.ndarray:
         user_vectors = self._user_vectors(profiles).toarray()
@@ -95,14 +95,6 @@ class ContentBasedScorer(TagScorer):
         """Each person's p_u, scaled to length 1."""
         preferences = with_values(profiles, profiles.data - np.float32(self.neutral))
         return _unit_rows(preferences @ self.item_vectors)
-
-
-def neutral_rating(ratings: Ratings) -> float:
-    """The rating that parts likes from dislikes: just below the scale's middle or the median, if lower."""
-    # An outlier may end the scale, which would put its middle above nearly every rating.
-    middle = min(sum(ratings.scale) / 2, float(np.median(ratings.value)))
-    # Just below it, so that ratings that are all alike still say something.
-    return middle - 1e-4 * (abs(middle) or 1)
 
 
 def tf_idf_vectors(ratings: Ratings) -> csr_array:

@@ -10,7 +10,7 @@ from recutils.data.ratings import Ratings
 from recutils.errors import NotApplicable, require_memory
 from recutils.kernels.inverse import ridge_inverse
 from recutils.models.base import Model
-from recutils.models.preferences import preference_matrix
+from recutils.models.preferences import Preference
 from recutils.models.scorer import Scorer
 from recutils.models.settings import NonNegativeFloat, PositiveFloat
 from recutils.threads import in_blocks
@@ -30,7 +30,7 @@ class EASE(Model):
         score_ui = (1 + 4 n_i / n) ** -discount * sum over j of X_uj B_ji t_j / t_i
 
         X         users by items: the preference (r / 5) ** emphasis, with r the rating moved to a scale
-                  of 1 to 5, and 0 where there is no rating
+                  of 1 to 5, and 0 where there is no rating. For events it is strength ** (emphasis / 2)
         s_u, t_i  in proportion to (1 + the squared length of X's row u, or column i) ** (-balance / 2)
         I         the identity matrix
         B         the weights: B_ji leads from item j to item i
@@ -70,14 +70,15 @@ class EASE(Model):
             raise NotApplicable(_SINGULAR) from None
 
     def _problem(self, ratings: Ratings) -> "_Problem":
-        preferences = preference_matrix(ratings.by_user, ratings.scale, self.emphasis)
+        preference = Preference.of(ratings, self.emphasis)
+        preferences = preference(ratings.by_user)
         squares = with_values(preferences, preferences.data**2)
         user_scales = _balancing_scales(squares.sum(axis=1), self.balance)
         item_scales = _balancing_scales(squares.sum(axis=0), self.balance)
         cell_scales = user_scales.repeat(ratings.user_counts) * item_scales.take(preferences.indices)
 
         counts = ratings.item_counts
-        typical_count = counts @ counts / len(ratings)  # the popularity of the item of an average rating
+        typical_count = counts @ counts / counts.sum()  # the popularity of the item of an average rating
         default_shrinkage = float(squares.data.mean() * 32 * typical_count**0.5)
         # Items far rarer than is typical share one discount: their scores are too noisy to lift further.
         discounts = (1 + 4 * counts / typical_count) ** -float(self.discount)
@@ -88,8 +89,7 @@ class EASE(Model):
             item_scales=item_scales,
             discounts=discounts.astype(np.float32),
             shrinkage=self.shrinkage or default_shrinkage,
-            scale=ratings.scale,
-            emphasis=self.emphasis,
+            preference=preference,
         )
 
 
@@ -99,18 +99,17 @@ class EASEScorer(Scorer):
 
     Attributes:
         preferences: X of the training users.
-        scale: The lowest and the highest rating.
-        emphasis: The model's setting, which turns new ratings into preferences.
+        preference: Turns new ratings into preferences.
     """
 
     preferences: csr_array
-    scale: tuple[float, float]
-    emphasis: float
+    preference: Preference
+
+    takes_any_rating_as_interest = True
 
     def similar(self, item: int) -> np.ndarray:
         """The item's row of B: the scores of someone who gave it the top rating and rated nothing else."""
-        _, top_rating = self.scale
-        profile = single_row(np.array([item]), np.array([top_rating]), self.preferences.shape[1])
+        profile = single_row(np.array([item]), np.array([self.preference.top]), self.preferences.shape[1])
         return self.fold_in(profile)[0]
 
 
@@ -128,7 +127,7 @@ class PrimalEASEScorer(EASEScorer):
         return self.preferences[users] @ self.weights
 
     def fold_in(self, profiles: csr_array) -> np.ndarray:
-        return preference_matrix(profiles, self.scale, self.emphasis) @ self.weights
+        return self.preference(profiles) @ self.weights
 
 
 @dataclass(eq=False, repr=False)
@@ -168,7 +167,7 @@ class DualEASEScorer(EASEScorer):
         return scores
 
     def fold_in(self, profiles: csr_array) -> np.ndarray:
-        people = preference_matrix(profiles, self.scale, self.emphasis).toarray() * self.item_scales
+        people = self.preference(profiles).toarray() * self.item_scales
         products_with_users = (self.balanced @ people.T).T
         own_contributions = people * self.leverages  # no item may predict itself
         return (products_with_users @ self.z - own_contributions) * self.score_scales
@@ -184,8 +183,7 @@ class _Problem:
     item_scales: np.ndarray
     discounts: np.ndarray
     shrinkage: float
-    scale: tuple[float, float]
-    emphasis: float
+    preference: Preference
 
 
 def _solve_primal(problem: _Problem) -> PrimalEASEScorer:
@@ -199,7 +197,7 @@ def _solve_primal(problem: _Problem) -> PrimalEASEScorer:
 
     in_blocks(rescale, len(weights), 192)
     np.fill_diagonal(weights, 0)
-    return PrimalEASEScorer(problem.preferences, problem.scale, problem.emphasis, weights)
+    return PrimalEASEScorer(problem.preferences, problem.preference, weights)
 
 
 def _solve_dual(problem: _Problem) -> DualEASEScorer:
@@ -221,8 +219,7 @@ def _solve_dual(problem: _Problem) -> DualEASEScorer:
     score_scales = problem.discounts / (problem.item_scales * (1 - leverages))
     return DualEASEScorer(
         preferences=problem.preferences,
-        scale=problem.scale,
-        emphasis=problem.emphasis,
+        preference=problem.preference,
         balanced=problem.balanced,
         z=z,
         leverages=leverages,

@@ -8,7 +8,12 @@ NO_OPINION = np.float32(-1e30)  # in a ranking, a score at or under this is a fa
 
 
 def fallback_ratings(train: Ratings, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """For each pair of codes, the item's mean rating, else the user's, else the global one."""
+    """For each pair of codes, the item's mean rating, else the user's, else the global one.
+
+    Events have no rating to fall back on, and get 0.
+    """
+    if train.is_events:
+        return np.zeros(len(items))
     item_means = np.append(train.item_means, np.nan)[items]  # the extra entry serves code -1
     user_means = np.append(train.user_means, np.nan)[users]
     return np.nan_to_num(np.where(np.isnan(item_means), user_means, item_means), nan=train.mean)

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from recutils.data.attributes import Constraints, item_attributes, matching
-from recutils.data.ids import as_index, look_up
+from recutils.data.ids import as_index, look_up, look_up_some
 from recutils.data.ratings import Ratings
-from recutils.errors import DataError
+from recutils.errors import DataError, NotApplicable
 from recutils.models.fallback import NO_OPINION, fallback_ratings
+from recutils.models.newcomers import is_many_people, newcomers
 from recutils.models.ranking import Ranking
 from recutils.models.recommender import Recommender
 from recutils.models.scorer import Scorer
@@ -24,7 +24,8 @@ class Fitted:
     """A model that has learned from ratings. `Model.fit` makes it.
 
     Wherever a method takes pairs, `users` and `items` are ids or collections of ids of one length, and a
-    single id goes with each id of the other side. Unknown ids are allowed there.
+    single id goes with each id of the other side. Unknown ids are allowed there, but five or more
+    users or items of which none is known are taken for a mistake.
 
     Attributes:
         model: The model and its settings.
@@ -36,7 +37,12 @@ class Fitted:
         self.model = model
         self.train = train
         self.scorer = scorer
-        self.by_code = Recommender(scorer, train, model.predicts_ratings)
+        self.by_code = Recommender(scorer, train)
+
+    @property
+    def predicts_ratings(self) -> bool:
+        """False for a ranker, and for any model that was fitted on events."""
+        return self.model.predicts_ratings and not self.train.is_events
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """Predict ratings.
@@ -47,8 +53,12 @@ class Fitted:
 
         Returns:
             A rating inside the scale for each pair. Where the model has no opinion it is the fallback:
-            the item's mean, else the user's, else the global one. A ranker always gives the fallback.
+            the item's mean, else the user's, else the global one.
+
+        Raises:
+            NotApplicable: The model is a ranker, or was fitted on events.
         """
+        self._require_predictions()
         predictions, _ = self.by_code.predict(*self._pair_codes(users, items))
         return predictions
 
@@ -62,10 +72,13 @@ class Fitted:
 
         Returns:
             The columns user, item, prediction and fallback, and with `interval` also low and high.
+            `fallback` also marks a pair whose user or item is unknown, since its prediction is not personal.
         """
+        self._require_predictions()
         users, items = _paired(users, items)
         user_codes, item_codes = self._pair_codes(users, items)
         prediction, fallback = self.by_code.predict(user_codes, item_codes)
+        fallback |= (user_codes < 0) | (item_codes < 0)
         frame = pd.DataFrame({"user": users, "item": items, "prediction": prediction, "fallback": fallback})
         if interval is not None:
             if not 0 < interval < 1:
@@ -100,16 +113,22 @@ class Fitted:
         Returns:
             The columns user, item, rank and score. Items on which the model has no opinion come last, the
             most rated first. They show the fallback rating, or the score above them if that is lower, and
-            the frame's `attrs["fallback"]` counts them.
+            the frame's `attrs["fallback"]` counts them. It also counts all the items of an unknown user,
+            and `attrs["unknown_users"]` counts such users.
         """
         ids = self.train.users[self.train.user_counts > 0] if users is None else as_index(users).unique()
-        codes = look_up(self.train.users, ids)
+        codes = look_up_some(self.train.users, ids)
         ranking = self.by_code.rank(codes, n, self._excluded(candidates, where))
-        return self._list_frame(ranking, ids, codes)
+        lists = self._list_frame(ranking, ids, codes)
+        lists.attrs["unknown_users"] = int(np.count_nonzero(codes < 0))
+        if lists.attrs["unknown_users"]:
+            is_fallback = (codes[:, None] < 0) | (ranking.scores <= NO_OPINION)
+            lists.attrs["fallback"] = int(np.count_nonzero(is_fallback & (ranking.scores > -np.inf)))
+        return lists
 
     def recommend_new(
         self,
-        ratings: Mapping | pd.Series | pd.DataFrame | Ratings,
+        ratings: Any,
         n: int = 10,
         candidates: Any = None,
         where: Constraints | None = None,
@@ -117,25 +136,25 @@ class Fitted:
         """List the best items for people who were not in the training set, without a refit.
 
         Args:
-            ratings: One person's `{item: rating}`. For many people at once, `Ratings` or a frame with the
-                columns user, item and rating.
+            ratings: One person's `{item: rating}` (for events, `{item: count}`), or a list of the items that
+                they like. For many people at once, `Ratings` or a table that `Ratings.from_frame` takes.
             n: The length of each list.
             candidates: The only items that may be listed. None means all.
             where: Constraints on item attributes, as in `recommend`.
 
         Returns:
-            The columns item, rank and score, and for many people also user.
+            The columns item, rank and score, and for many people also user. Unknown items are left out with
+            a warning, and `attrs["unknown_items"]` counts them. A person with no items gets the popular ones.
 
         Raises:
-            DataError: An item is unknown, or a rating is outside the declared scale.
+            DataError: All the items are unknown, or a rating is outside the scale.
             NotApplicable: The model cannot fold in a new person.
         """
-        people = self._new_people(ratings)
-        ranking = self.by_code.rank_new(
-            self._profiles(people), people.user_hashes, n, self._excluded(candidates, where)
-        )
-        lists = self._list_frame(ranking, people.users, np.full(len(people.users), -1))
-        return lists if isinstance(ratings, pd.DataFrame | Ratings) else lists.drop(columns="user")
+        people = newcomers(ratings, self.train)
+        ranking = self.by_code.rank_new(people.profiles, people.hashes, n, self._excluded(candidates, where))
+        lists = self._list_frame(ranking, people.ids, np.full(len(people.ids), -1))
+        lists.attrs["unknown_items"] = people.unknown_items
+        return lists if is_many_people(ratings) else lists.drop(columns="user")
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
         """List the items that are most like one item, in the model's own terms.
@@ -169,7 +188,7 @@ class Fitted:
         """
         if isinstance(user, Mapping | pd.Series):
             code = -1
-            profile = self._profiles(self._new_people(user))
+            profile = newcomers(user, self.train).profiles
         elif pd.api.types.is_scalar(user):
             code = int(look_up(self.train.users, user)[0])
             if code < 0:
@@ -181,9 +200,17 @@ class Fitted:
         ordered = reasons.sort_values("weight", key=abs, ascending=False, kind="stable", ignore_index=True)
         return ordered.head(n)
 
+    def _require_predictions(self) -> None:
+        if not self.predicts_ratings:
+            why = "was fitted on events" if self.train.is_events else "only ranks items"
+            raise NotApplicable(
+                f"{type(self.model).__name__} {why}, so it predicts no ratings. Use score for its own "
+                "numbers, or recommend for lists."
+            )
+
     def _pair_codes(self, users: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
         users, items = _paired(users, items)
-        return look_up(self.train.users, users), look_up(self.train.items, items)
+        return look_up_some(self.train.users, users), look_up_some(self.train.items, items)
 
     def _item_codes(self, items: Any) -> np.ndarray:
         codes = look_up(self.train.items, items)
@@ -193,28 +220,6 @@ class Fitted:
 
     def _item_code(self, item: Any) -> int:
         return int(self._item_codes([item])[0])
-
-    def _new_people(self, ratings: Mapping | pd.Series | pd.DataFrame | Ratings) -> Ratings:
-        if isinstance(ratings, Ratings):
-            frame = ratings.to_frame()
-        elif isinstance(ratings, pd.DataFrame):
-            frame = ratings
-        elif isinstance(ratings, Mapping | pd.Series) and not any(
-            map(pd.api.types.is_list_like, dict(ratings).values())
-        ):
-            frame = pd.DataFrame(list(ratings.items()), columns=["item", "rating"]).assign(user=0)
-        else:
-            raise DataError(
-                "Give one person's ratings as {item: rating}, or many people's as a frame with the columns "
-                "user, item and rating."
-            )
-        return Ratings.from_frame(frame, self.train.declared_scale)
-
-    def _profiles(self, people: Ratings) -> csr_array:
-        """These people's ratings, with the training set's items for columns."""
-        columns = self._item_codes(people.items)[people.item]
-        shape = len(people.users), len(self.train.items)
-        return csr_array((people.value.astype(np.float32), (people.user, columns)), shape)
 
     def _excluded(self, candidates: Any, where: Constraints | None) -> np.ndarray | None:
         if candidates is None and not where:
@@ -227,7 +232,7 @@ class Fitted:
         return ~allowed
 
     def _list_frame(self, ranking: Ranking, ids: pd.Index, codes: np.ndarray) -> pd.DataFrame:
-        scores = ranking.scores
+        scores = ranking.scores.copy()
         listed = scores > -np.inf
         no_opinion = listed & (scores <= NO_OPINION)
         if no_opinion.any():  # these show the fallback rating, held down so that scores never rise in a list

@@ -12,7 +12,7 @@ from recutils.kernels.als import update_vectors
 from recutils.kernels.lanes import padded
 from recutils.models.base import Model
 from recutils.models.lowrank import LowRank
-from recutils.models.preferences import preference_matrix
+from recutils.models.preferences import Preference
 from recutils.models.settings import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from recutils.threads import progress
 
@@ -27,7 +27,8 @@ class IALS(Model):
         minimise  sum over all u, i of c_ui (x_ui - p_u . q_i)^2 + shrinkage (|P|^2 + |Q|^2)
         score_ui = p_u . q_i
 
-        x_ui      the preference (r / 5) ** emphasis, with r the rating moved to a scale of 1 to 5,
+        x_ui      the preference (r / 5) ** emphasis, with r the rating moved to a scale of 1 to 5
+                  (for events, strength ** (emphasis / 2)),
                   and 0 where there is no rating
         c_ui      1 + confidence for a rated pair, and 1 for any other
         p_u, q_i  the vectors of user u and item i, which are the rows of P and Q
@@ -59,7 +60,8 @@ class IALS(Model):
         n_users, n_items = ratings.shape
         n_bytes = 4 * self.factors * (n_users + n_items + 4 * self.factors)
         require_memory(n_bytes, f"IALS with {self.factors:,} factors", "fewer factors")
-        by_user = preference_matrix(ratings.by_user, ratings.scale, self.emphasis)
+        preference = Preference.of(ratings, self.emphasis)
+        by_user = preference(ratings.by_user)
         by_item = by_user.T.tocsr()
         shrinkage = self.shrinkage or self._default_shrinkage(ratings, by_user)
 
@@ -73,7 +75,7 @@ class IALS(Model):
             update_vectors(item_vectors, user_vectors, by_item, self.confidence, shrinkage)
 
         gram = item_vectors.T @ item_vectors + shrinkage * np.eye(item_vectors.shape[1])
-        return IALSScorer(user_vectors, item_vectors, gram, self.confidence, ratings.scale, self.emphasis)
+        return IALSScorer(user_vectors, item_vectors, gram, self.confidence, preference)
 
     def _default_shrinkage(self, ratings: Ratings, preferences: csr_array) -> float:
         """Half the singular value that chance alone would give, so that weaker patterns shrink to nothing."""
@@ -90,18 +92,18 @@ class IALSScorer(LowRank):
     Attributes:
         gram: Q'Q + shrinkage I, the part of the normal equations that is the same for everyone.
         confidence: The extra weight of a rated pair.
-        scale: The lowest and the highest rating.
-        emphasis: The model's setting, which turns new ratings into preferences.
+        preference: Turns new ratings into preferences.
     """
 
     gram: np.ndarray
     confidence: float
-    scale: tuple[float, float]
-    emphasis: float
+    preference: Preference
+
+    takes_any_rating_as_interest = True
 
     def fold_in(self, profiles: csr_array) -> np.ndarray:
         """Solve each person's weighted least squares exactly, with the items' vectors held fixed."""
-        people = preference_matrix(profiles, self.scale, self.emphasis)
+        people = self.preference(profiles)
         vectors = np.empty((people.shape[0], len(self.gram)), np.float32)
         for person, (items, preferences) in enumerate(each_row(people)):
             rated = self.item_vectors[items]

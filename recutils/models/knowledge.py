@@ -12,7 +12,7 @@ from recutils.data.attributes import Constraints, item_attributes, matching, mee
 from recutils.data.matrices import row_of_each_value, with_values
 from recutils.data.ratings import Ratings
 from recutils.models.base import Model
-from recutils.models.content import TagScorer, neutral_rating
+from recutils.models.content import TagScorer
 from recutils.models.scorer import Scorer
 from recutils.models.settings import PositiveInt
 
@@ -125,7 +125,7 @@ class SimulatedRequirementsScorer(TagScorer):
     def __init__(self, ratings: Ratings, examples: int = KnowledgeBased.examples) -> None:
         super().__init__(ratings)
         self.examples = examples
-        self.neutral = neutral_rating(ratings)
+        self.neutral = ratings.neutral
         self.tie_breakers = np.random.default_rng(0).random(len(ratings.items))  # for equally rated items
 
     def fold_in(self, profiles: csr_array) -> np.ndarray:

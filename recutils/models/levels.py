@@ -38,7 +38,8 @@ class RatingLevels:
         shares_below = np.append(0, np.cumsum(sizes)) / len(ratings)
         halfway = distinct[1:] / 2 + distinct[:-1].astype(float) / 2
         return cls(
-            values=np.bincount(level, counts * distinct.astype(float)) / sizes,
+            # A weight of exactly 1 keeps a lone rating exact, so that an interval which ends there holds it.
+            values=np.bincount(level, counts / sizes[level] * distinct),
             cuts=ndtri(shares_below).clip(-30, 30),
             medians=_latent_medians(sizes),
             borders=halfway[np.diff(level) > 0],

@@ -1,8 +1,8 @@
 """Nearest-neighbour models. Similarities are computed when asked for, one row at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from recutils.data.matrices import row_of_each_value, with_values
 from recutils.data.ratings import Ratings
-from recutils.errors import require_memory
+from recutils.errors import NotApplicable, require_memory
 from recutils.kernels.neighbour_votes import NeighbourLists, vote_on_pairs, vote_on_rows
 from recutils.kernels.sparse import Sparse, sparse
 from recutils.models.base import Model
@@ -29,6 +29,9 @@ from recutils.models.similarity import (
 )
 
 Choice = Literal["raters", "first"]
+Settings = TypeVar("Settings", "UserKNN", "ItemKNN")
+
+_LONGEST_PROFILE = 10_000  # a user with this many items makes 100 million pairs of them
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class UserKNN(Model):
     where r_vi is user v's rating of item i, b is the centre, and n_uv counts the items that both u and v
     rated. The sums run over m neighbours v, at most k, who rated i and have a positive w_uv. With no such
     neighbour the model has no opinion, unless the centre is the baseline, which then is the score.
+
+    On events it ranks by the sum alone, with no centre and no denominator. The similarity is then "vector"
+    and the choice "first".
 
     Args:
         k: The most neighbours that vote on an item.
@@ -68,7 +74,7 @@ class UserKNN(Model):
     choose: Choice = "raters"
 
     def scorer(self, ratings: Ratings) -> "UserKNNScorer":
-        return UserKNNScorer(ratings, self)
+        return UserKNNScorer(ratings, _suited_to(ratings, self))
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,9 @@ class ItemKNN(Model):
     where r_uj is user u's rating of item j, b is the centre, and n_ij counts the users who rated both i and
     j. The sums run over m neighbours j, at most k, that u rated and that have a positive w_ij. With no such
     neighbour the model has no opinion, unless the centre is the baseline, which then is the score.
+
+    On events it ranks by the sum alone, with no centre and no denominator. The similarity is then "vector"
+    and the choice "first".
 
     Args:
         k: The most neighbours that vote on an item.
@@ -109,7 +118,7 @@ class ItemKNN(Model):
     choose: Choice = "raters"
 
     def scorer(self, ratings: Ratings) -> "ItemKNNScorer":
-        return ItemKNNScorer(ratings, self)
+        return ItemKNNScorer(ratings, _suited_to(ratings, self))
 
 
 @dataclass(frozen=True)
@@ -146,6 +155,19 @@ class NNCosNgbr(ItemKNN):
     choose: Choice = "first"
 
 
+def _suited_to(ratings: Ratings, settings: Settings) -> Settings:
+    """Events have no deviations to average, so their neighbours are found by cosine and summed."""
+    if not ratings.is_events:
+        return settings
+    usual = type(settings)()
+    if settings.similarity not in (usual.similarity, "vector") or settings.centre not in (
+        usual.centre,
+        "none",
+    ):
+        ratings.require_ratings("This similarity or centre")
+    return replace(settings, similarity="vector", centre="none", choose="first")
+
+
 class KNNScorer(Scorer):
     """What user-based and item-based scoring have in common.
 
@@ -164,7 +186,8 @@ class KNNScorer(Scorer):
         self.n_items = len(ratings.items)
         self.k = int(settings.k)
         self.centre = settings.centre
-        self.normalised = settings.predicts_ratings
+        self.normalised = settings.predicts_ratings and not ratings.is_events
+        self.is_events = ratings.is_events
         self.list_length = self.k if settings.choose == "first" else None
         # Without a centre, caution would pull the score toward a rating of 0.
         self.missing_weight = 0.0 if settings.centre == "none" else settings.caution / settings.k
@@ -268,6 +291,9 @@ class UserKNNScorer(KNNScorer):
         raters = self.deviations_by_target[[item]]
         contributions = self._contributions(similarities, raters.indices, raters.data)
         voted = contributions != 0
+        if self.is_events:
+            reason = f"{np.count_nonzero(voted)} of the most similar users chose it"
+            return pd.DataFrame({"reason": [reason], "weight": contributions.sum()}).head(int(voted.any()))
         their_ratings = self.by_item[[item]].data
         by_rating = pd.Series(contributions[voted]).groupby(their_ratings[voted])
         reasons = [
@@ -282,6 +308,7 @@ class ItemKNNScorer(KNNScorer):
 
     def __init__(self, ratings: Ratings, settings: ItemKNN) -> None:
         super().__init__(ratings, "item", settings)
+        self.takes_any_rating_as_interest = settings.centre == "none"
         self.mean = ratings.mean
         self.user_counts = ratings.user_counts
         self.ratings = ratings  # for the titles, which are slow to make and only needed to explain
@@ -293,7 +320,14 @@ class ItemKNNScorer(KNNScorer):
         They are found on first use, because they may be as large as a square array of the items, and
         predicting pairs must work without one.
         """
-        most_co_rated = np.sum(self.user_counts.astype(float) ** 2)
+        co_rated = self.user_counts.astype(float) ** 2
+        most_co_rated = co_rated.sum()
+        if co_rated[self.user_counts > _LONGEST_PROFILE].sum() > most_co_rated / 2:
+            raise NotApplicable(
+                f"Users with over {_LONGEST_PROFILE:,} items would cause most of the work of finding every "
+                "item's neighbours, which grows with the square of that number. Leave those users out, or "
+                "use EASE or IALS."
+            )
         most_listed = self.n_items * (self.list_length or self.n_items)
         n_bytes = 16 * min(most_co_rated, most_listed)
         require_memory(n_bytes, "Ranking with every neighbour of every item", 'choose="first"')
@@ -334,6 +368,7 @@ class ItemKNNScorer(KNNScorer):
         contributions = self._contributions(self.similar(item), profile.indices, deviations.data)
         titles = self.ratings.titles.iloc[profile.indices]
         reasons = [
-            f"like {title}, rated {rating:g}" for title, rating in zip(titles, profile.data, strict=True)
+            f"like {title}" if self.is_events else f"like {title}, rated {rating:g}"
+            for title, rating in zip(titles, profile.data, strict=True)
         ]
         return pd.DataFrame({"reason": reasons, "weight": contributions})[contributions != 0]

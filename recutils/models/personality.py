@@ -44,6 +44,8 @@ class PersonalityDiagnosis(Model):
         hybrid memory- and model-based approach".
     """
 
+    needs_ratings = True
+
     sigma: PositiveFloat | None = None
 
     def scorer(self, ratings: Ratings) -> "PersonalityDiagnosisScorer":

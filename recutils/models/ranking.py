@@ -20,7 +20,7 @@ from scipy.sparse import csr_array
 
 from recutils.data.matrices import row_of_each_value
 from recutils.errors import require_memory
-from recutils.kernels.top_n import merge_top, rank_columns
+from recutils.kernels.top_n import merge_top, rank_columns, sort_top
 from recutils.threads import in_blocks
 
 
@@ -101,6 +101,7 @@ def rank(
             merge_top(tile.scores, tile.items, user_hashes[users], item_hashes, top_items, top_scores)
             if has_held_out:  # a rank needs the whole row
                 kept.append(tile)
+        sort_top(user_hashes[users], item_hashes, top_items, top_scores)
         if has_held_out:
             whole = _joined(kept)
             column_of = np.full(len(item_hashes) + 1, -1, np.int32)  # the extra entry keeps -1 as -1

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from recutils.data.matrices import each_row
 from recutils.data.ratings import Ratings
 from recutils.kernels.sparse import Sparse, sparse
 from recutils.kernels.top_n import mask_tile
@@ -21,10 +22,9 @@ Excluded = np.ndarray | Callable[[np.ndarray], np.ndarray] | None
 class Recommender:
     """Adds fallback, clipping and seen items to a scorer. `Fitted` then adds the data's own ids."""
 
-    def __init__(self, scorer: Scorer, train: Ratings, predicts_ratings: bool) -> None:
+    def __init__(self, scorer: Scorer, train: Ratings) -> None:
         self.scorer = scorer
         self.train = train
-        self.predicts_ratings = predicts_ratings
         self._items = np.arange(len(train.items), dtype=np.int32)
 
     def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ class Recommender:
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A rating inside the scale for each pair, and a mask of those that are the fallback."""
-        scores = self.score(users, items) if self.predicts_ratings else np.full(len(users), np.nan)
+        scores = self.score(users, items)
         no_opinion = ~np.isfinite(scores)
         if no_opinion.any():
             scores[no_opinion] = fallback_ratings(self.train, users[no_opinion], items[no_opinion])
@@ -75,9 +75,7 @@ class Recommender:
         seen, rows = sparse(profiles), np.arange(profiles.shape[0], dtype=np.int32)
 
         def tiles(block: slice) -> Iterator[Tile]:
-            scores = self._checked(self.scorer.fold_in(profiles[block]), len(rows[block]), first=0)
-            self._require_all_items(scores.shape[1])
-            yield self._masked(scores, 0, seen, rows[block], excluded)
+            yield self._masked(self._fold_in(profiles[block]), 0, seen, rows[block], excluded)
 
         return rank(tiles, user_hashes, self.train.item_hashes, n, users_per_block(len(self._items)))
 
@@ -90,6 +88,29 @@ class Recommender:
         scores[0, item] = -np.inf
         tile = Tile(self._items, scores)
         return rank(lambda _: iter([tile]), np.zeros(1, np.uint64), self.train.item_hashes, n, block=1)
+
+    def _fold_in(self, profiles: csr_array) -> np.ndarray:
+        """Scores for new people. There is no opinion on one who has rated nothing."""
+        scores = np.full((profiles.shape[0], len(self._items)), np.nan, np.float32)
+        has_ratings = np.flatnonzero(np.diff(profiles.indptr))
+        if len(has_ratings):
+            folded = self._checked(self.scorer.fold_in(profiles[has_ratings]), len(has_ratings), first=0)
+            self._require_all_items(folded.shape[1])
+            scores[has_ratings] = folded
+        if self.scorer.takes_any_rating_as_interest and not self.train.is_events:
+            for person, (items, ratings) in enumerate(each_row(profiles)):
+                if len(items) and ratings.max() < self.train.neutral:
+                    scores[person] = self._popular_and_unlike(items)
+        return scores
+
+    def _popular_and_unlike(self, disliked: np.ndarray) -> np.ndarray:
+        """Each item's popularity, less its greatest similarity to a disliked item. Both run up to 1."""
+        closeness = np.zeros(len(self._items))
+        for item in disliked:
+            similarities = np.nan_to_num(self.scorer.similar(item)).clip(0)
+            similarities[item] = 0
+            closeness = np.maximum(closeness, similarities / (similarities.max() or 1))
+        return self.train.item_counts / self.train.item_counts.max() - closeness
 
     def _askable(self, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return self.scorer.scores_cold | ((codes >= 0) & (counts[codes] > 0))

@@ -21,10 +21,13 @@ class Scorer:
     Attributes:
         scores_cold: True if the scorer may be asked about users and items with no training ratings.
             An id that is not in the data at all then arrives as code -1.
+        takes_any_rating_as_interest: True if `fold_in` is drawn toward an item even by a low rating. A new
+            person with nothing but dislikes then gets the popular items, less those `similar` to theirs.
         users_per_tile: How many users `tiles` should get at a time, or None for as many as `rows` gets.
     """
 
     scores_cold: ClassVar[bool] = False
+    takes_any_rating_as_interest: bool = False
     users_per_tile: ClassVar[int | None] = None
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -86,7 +89,7 @@ class Scorer:
         """Score every item for people who were not in the training set, without a refit.
 
         Args:
-            profiles: New people by all items, with their ratings, laid out like `Ratings.by_user`.
+            profiles: New people by all items, laid out and valued like `Ratings.by_user`.
                 Each person has at least one rating.
 
         Returns:

@@ -55,6 +55,8 @@ class BiasedMF(Model):
         Stochastic Gradient Descent".
     """
 
+    needs_ratings = True
+
     factors: PositiveInt = 100
     epochs: PositiveInt = 20
     learning_rate: PositiveFloat = 0.015
@@ -258,6 +260,11 @@ class SGDScorer(LowRank):
     unit: float
     regularisation: float
     implicit_factors: np.ndarray | None
+
+    @property
+    def takes_any_rating_as_interest(self) -> bool:  # type: ignore[override]
+        """The implicit factors say only who rated what."""
+        return self.implicit_factors is not None
 
     def item_factors(self) -> np.ndarray:
         return self.item_vectors[:, FACTORS]

@@ -32,6 +32,8 @@ class SlopeOne(Model):
         Lemire and Maclachlan (2005), "Slope One predictors for online rating-based collaborative filtering".
     """
 
+    needs_ratings = True
+
     def scorer(self, ratings: Ratings) -> "SlopeOneScorer":
         return SlopeOneScorer(ratings)
 

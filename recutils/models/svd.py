@@ -58,6 +58,8 @@ def usual_rank(ratings: Ratings) -> int:
 class PureSVDScorer(LowRank):
     """The vectors of `PureSVD`: r_u Q for each user, and q_i for each item."""
 
+    takes_any_rating_as_interest = True
+
     def fold_in(self, profiles: csr_array) -> np.ndarray:
         return self.scores_of(profiles @ self.item_vectors)
 
@@ -82,6 +84,8 @@ class FilledSVD(Model):
         Sarwar, Karypis, Konstan and Riedl (2000), "Application of Dimensionality Reduction in Recommender
         System: A Case Study".
     """
+
+    needs_ratings = True
 
     factors: PositiveInt = 14
 

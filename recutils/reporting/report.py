@@ -46,7 +46,7 @@ def write_report(
     is_own_data = any(one["data"] not in DATASETS for one in parameters)
     if is_own_data:  # its owner comes for the choice of a model
         shown.sort(key=lambda section: section.study != registry.SUMMARY)
-    data = {row["data"]: row for answer in answers for row in answer.data.fillna("").to_dict("records")}
+    data = {row["data"]: row for answer in answers for row in answer.data.astype(object).fillna("").to_dict("records")}
 
     *study_answers, summary = answers
     page = str(

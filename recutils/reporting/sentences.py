@@ -42,7 +42,7 @@ def winner(scores: pd.Series, metric: Metric | str, label: str = "") -> str:
     if close := [name for name in standing if standing[name] == "cannot be told apart"]:
         rivals = listed(close) if len(close) <= 4 else f"{len(close)} of the others"
         return f"{opening}, but cannot be told apart from {rivals}"
-    if len(standing) == 1:
+    if len(standing) == 1:  # it is alone, or has no interval
         return opening
     second, higher = best(scores.drop(top), metric), oriented(scores, metric)
     return (

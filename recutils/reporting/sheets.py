@@ -8,7 +8,6 @@ import pandas as pd
 
 from recutils.evaluation.intervals import Estimate
 
-
 _TEXT = ("data", "key", "published", "sha256", "text")  # columns that may look like numbers
 
 

@@ -48,7 +48,7 @@ class StudyRun:
     Results are saved in `out`/tables and `out`/figures, under the study's number.
 
     Attributes:
-        ratings: The data.
+        ratings: The data. Of events, it has one row for each user and item.
         label: The data's name, as pages show it.
         is_own_data: True for a user's file, on which published claims are not judged.
         is_bundled: True for data that comes with the package.
@@ -61,14 +61,15 @@ class StudyRun:
         self.number = number
         self.seed = seed
         self.out = Path(out)
-        self.ratings = open_data(data, items, reading)
+        opened = open_data(data, items, reading)
+        self.ratings = opened.summed()
         self.label = source_label(self.ratings.source)
         self.is_own_data = data not in DATASETS
         self.is_bundled = not self.is_own_data and DATASETS[data].bundled
         self._published = published_claims(number)
         self._parts: dict[str, _Part] = {}
         self._current: _Part | None = None
-        display(self.ratings)
+        display(opened)
         self._save_data()
         self._save_results()
 
@@ -184,6 +185,7 @@ class StudyRun:
         users, items = self.ratings.shape
         facts = {
             "ratings": len(self.ratings),
+            "unit": "user and item pairs" if self.ratings.is_events else "ratings",
             "users": users,
             "items": items,
             "sha256": self.ratings.fingerprint(),

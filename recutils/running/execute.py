@@ -13,6 +13,7 @@ from jupyter_client.manager import AsyncKernelManager
 from papermill.translators import PythonTranslator, papermill_translators
 
 from recutils.running.plan import RunError
+from recutils.running.privacy import hide_folders
 from recutils.sweeps import SCHEDULER
 
 
@@ -27,13 +28,14 @@ papermill_translators.register("python3", _Literals)
 
 def execute(source: Path, parameters: dict[str, Any], target: Path, scheduler: str) -> None:
     """Leave the executed notebook at `target`, and whatever it writes in the same folder."""
-    name, started = target.name, []
+    name = target.name
+    started: list[str] = []
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         try:
             notebook = papermill.execute_notebook(
                 str(source).replace("{", "{{").replace("}", "}}"),  # papermill formats this path
                 None,
-                parameters | {"out": str(target.parent)},
+                parameters | {"out": os.path.abspath(target.parent)},
                 kernel_name="python3",
                 kernel_manager_class=_own_kernel(scheduler, log),
                 progress_bar={"desc": target.stem},
@@ -48,6 +50,7 @@ def execute(source: Path, parameters: dict[str, Any], target: Path, scheduler: s
             log.seek(0)
             where = f"{name} lost its kernel in cell In [{len(started)}], perhaps for lack of memory"
             raise RunError("\n".join([f"{where}:", *started[-1:], log.read()[-2000:], str(error)])) from error
+    hide_folders(notebook)
     nbformat.write(notebook, target)
 
 

@@ -1,8 +1,9 @@
 """The output folder. Results are made aside, then replace only what an earlier run left untouched."""
 
-import json
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,21 +11,32 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from recutils.running.manifest import SUBFOLDERS, Manifest
 from recutils.running.plan import Job, RunError, digest
 
-FORMAT = 1
 REPORT = "index.html"
 
 
 class Outputs:
-    """The manifest gives each file's hash, and for each study its files and what they were made from."""
+    """An output folder.
+
+    Attributes:
+        folder: Where it is.
+        manifest: The file that says what earlier runs wrote there.
+        stage: Where a run makes its results.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = folder / ".recutils" / "manifest.json"
         self.stage = self.manifest.with_name("stage")
-        self.hashes: dict[str, list[str | None]] = {}
-        self.studies: dict[str, dict[str, Any]] = {}
+        self._replaced = self.manifest.with_name("replaced")  # the old results, while the new ones move in
+        self._saved = Manifest()
+
+    @property
+    def studies(self) -> dict[str, dict[str, Any]]:
+        """The manifest's record for each study that has results here."""
+        return self._saved.studies
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -35,13 +47,13 @@ class Outputs:
         except Timeout as error:
             raise RunError(f"Another run is writing to {self.folder}. Wait, or use another --out.") from error
         with lock:
-            self._read()
-            shutil.rmtree(self.stage, ignore_errors=True)  # left by a run that was killed
+            self._saved = Manifest.read(self.manifest)
+            self._tidy()  # after a run that was killed
             self.stage.mkdir()
             try:
                 yield
             finally:
-                shutil.rmtree(self.stage, ignore_errors=True)
+                self._tidy()
 
     def reserve(self, jobs: list[Job]) -> None:
         """Refuse, before any work, if a file that these studies may write is not ours to replace."""
@@ -64,63 +76,103 @@ class Outputs:
         return True
 
     def publish(self, records: dict[str, dict[str, Any]]) -> None:
-        """Move these studies' files and the report from the stage into place."""
+        """Move these studies' files and the report from the stage into place: all of them, or none."""
         new = [*(name for record in records.values() for name in record["files"]), REPORT]
-        old = {name for stem in records for name in self.studies.get(stem, {}).get("files", [])} - set(new)
         if fault := self._in_the_way(new):
             aside = tempfile.mkdtemp(prefix="results-", dir=self.folder)
             shutil.copytree(self.stage, aside, dirs_exist_ok=True)
             raise RunError(f"{fault} The new results are in {aside} instead.")
-        # Both versions count as ours while files move, so that a run killed here does not block the next.
-        for name in new:
-            self.hashes[name] = [*self.hashes.get(name, []), digest(self.stage / name)]
-        self.studies |= {stem: record | {"key": None} for stem, record in records.items()}
-        self._write()
-        for name in new:
-            (self.folder / name).parent.mkdir(exist_ok=True)
-            shutil.move(self.stage / name, self.folder / name)
-            del self.hashes[name][:-1]
-        for name in filter(self._ours, old):
-            (self.folder / name).unlink()
-            del self.hashes[name]
-        self.studies |= records
-        self._write()
+        earlier = [name for stem in records for name in self.studies.get(stem, {}).get("files", [])]
+        old = sorted(filter(self._ours, {*earlier, *new}))
+
+        hashes = {name: known for name, known in self._saved.hashes.items() if name not in old}
+        hashes |= {name: [digest(self.stage / name)] for name in new}
+        with _interrupts_postponed():
+            try:
+                self._swap(old, new, Manifest(hashes, self.studies | records))
+            finally:
+                self._tidy()
+
+    def _swap(self, old: list[str], new: list[str], manifest: Manifest) -> None:
+        """Move the old files out, change the manifest, and move the new files in.
+
+        In this order, the folder only ever holds files that its manifest lists, and `_tidy` can fetch the
+        rest wherever this stops. A failure among the new files brings the old manifest back.
+        """
+        new_manifest = self.stage / self.manifest.name
+        old_manifest = self._replaced / self.manifest.name
+        self._replaced.mkdir()
+        manifest.write(new_manifest)
+        self._saved.write(old_manifest)
+        for name in old:
+            _move(self.folder / name, self._replaced / name)
+        try:
+            new_manifest.replace(self.manifest)
+            for name in new:
+                _move(self.stage / name, self.folder / name)
+        except BaseException:
+            for name in new:
+                if (self.folder / name).is_file():
+                    (self.folder / name).unlink()
+            old_manifest.replace(self.manifest)
+            raise
+
+    def _tidy(self) -> None:
+        """If a swap was begun, fetch the files that the manifest lists. Then delete the work in progress."""
+        if self._replaced.exists():
+            self._saved = Manifest.read(self.manifest)
+            for name, hashes in self._saved.hashes.items():
+                for copy in (self._replaced / name, self.stage / name):
+                    if copy.is_file() and not (self.folder / name).exists() and digest(copy) in hashes:
+                        _move(copy, self.folder / name)
+        shutil.rmtree(self._replaced, ignore_errors=True)
+        shutil.rmtree(self.stage, ignore_errors=True)
 
     def _ours(self, name: str) -> bool:
         path = self.folder / name
-        return not path.is_symlink() and digest(path) in self.hashes.get(name, [])
+        return path.is_file() and not path.is_symlink() and digest(path) in self._saved.hashes.get(name, [])
 
     def _in_the_way(self, names: Iterable[str]) -> str:
-        for path in (self.folder / "tables", self.folder / "figures"):
+        for subfolder in SUBFOLDERS:
+            path = self.folder / subfolder
             if path.exists() and not path.is_dir():
                 return f"{path} is not a folder."
         for name in names:
             path = self.folder / name
             if (path.exists() or path.is_symlink()) and not self._ours(name):
-                cause = "has been edited since the last run" if name in self.hashes else "is not from a run"
+                is_known = name in self._saved.hashes
+                cause = "has been edited since the last run" if is_known else "is not from a run"
                 return f"{path} {cause}, and could be overwritten."
         return ""
-
-    def _read(self) -> None:
-        if not self.manifest.exists():
-            return
-        try:
-            saved = json.loads(self.manifest.read_text("utf-8"))
-            if saved["format"] != FORMAT:
-                raise RunError(f"{self.folder} is from another version of recutils. Use another --out.")
-            self.hashes, self.studies = saved["hashes"], saved["studies"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise RunError(f"{self.manifest} is damaged. Use another --out.") from error
-
-    def _write(self) -> None:
-        draft = self.stage / self.manifest.name
-        content = {"format": FORMAT, "hashes": self.hashes, "studies": self.studies}
-        draft.write_text(json.dumps(content, indent=1), "utf-8")
-        draft.replace(self.manifest)
 
 
 def files_of(job: Job, folder: Path) -> list[str]:
     """A job's executed notebooks, and its study's tables and figures in a folder."""
     prefix = f"{job.study.number:02}_"
-    paths = [*folder.glob(f"tables/{prefix}*"), *folder.glob(f"figures/{prefix}*")]
+    paths = [path for subfolder in SUBFOLDERS for path in folder.glob(f"{subfolder}/{prefix}*")]
     return [*job.executions, *sorted(path.relative_to(folder).as_posix() for path in paths)]
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    shutil.move(source, target)
+
+
+@contextmanager
+def _interrupts_postponed() -> Iterator[None]:
+    """Let Ctrl-C and SIGTERM take effect only at the end of this block."""
+    if threading.current_thread() is not threading.main_thread():  # only the main thread handles signals
+        yield
+        return
+    received = []
+    handlers = {
+        kind: signal.signal(kind, lambda number, _: received.append(number))
+        for kind in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for kind, handler in handlers.items():
+            signal.signal(kind, handler)
+        if received:
+            signal.raise_signal(received[0])

@@ -62,7 +62,9 @@ def _execute_on_each_data_set(job: Job, folder: Path, scheduler: str) -> None:
 
 
 def _on_missing_data(job: Job) -> str:
-    return " ".join(f"Not run on {name}, which needs your own copy under RECUTILS_DATA." for name in job.missing)
+    return " ".join(
+        f"Not run on {name}, which needs your own copy under RECUTILS_DATA." for name in job.missing
+    )
 
 
 def _earlier_results(job: Job, inputs: dict[str, Any], outputs: Outputs) -> Section:

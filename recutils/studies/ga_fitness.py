@@ -155,6 +155,7 @@ def draw_sample(ratings: Ratings, seed: Any, min_ratings: int = 10, fresh: bool 
 
     Samples for searching and `fresh` ones withhold from two separate halves of each user's ratings.
     """
+    ratings.require_ratings("This study")
     rng = np.random.default_rng(seed)
     quotas = _draw_quotas(ratings, min_ratings, rng)
     eligible = _rows_in_half(ratings, quotas > 0, fresh)

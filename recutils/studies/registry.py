@@ -66,7 +66,7 @@ STUDIES = (
         title="Top-N lists and PureSVD",
         question="Does a model that predicts ratings well also make good lists?",
         source="Cremonesi, Koren and Turrin (2010)",
-        profiles={"paper": {"data": ["ml-1m", "netflix"], "probes": 5, "seeds": 5, "n_settings": 6}},
+        profiles={"paper": {"data": ["ml-1m", "netflix"], "probes": 4, "seeds": 5, "n_settings": 6}},
         for_data={"netflix": {"published_probe": "probe", "many_factors": 300}},
     ),
     Study(

@@ -7,6 +7,7 @@ import zipfile
 from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,9 +26,40 @@ def write_zip(path, member="inner/ratings_data.txt"):
 
 
 @pytest.fixture
-def host(own_folder, tmp_path, monkeypatch):
+def faults():
+    """What the server does at its next requests, before it works: a status, "hang up" or "cut short"."""
+    return []
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The seconds that a download would have slept."""
+    seconds = []
+    monkeypatch.setattr("recutils.data.downloads.time", SimpleNamespace(sleep=seconds.append))
+    return seconds
+
+
+@pytest.fixture
+def host(own_folder, tmp_path, monkeypatch, faults):
     """Serves `tmp_path/host`, and gives a function that points the epinions download there."""
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "host"))
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            fault = faults.pop(0) if faults else None
+            if fault is None:
+                super().do_GET()
+            elif fault == "cut short":
+                self.send_response(200)
+                self.send_header("Content-Length", "1000")
+                self.end_headers()
+                self.wfile.write(b"PK")
+            elif fault != "hang up":
+                self.send_response(fault)
+                if fault == 429:
+                    self.send_header("Retry-After", "3600")
+                self.end_headers()
+
+    server = HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "host"))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
     def point(port=server.server_port, **hashes):
@@ -69,13 +101,35 @@ def test_a_bad_download_is_refused_and_not_kept(host, tmp_path, member, hashes, 
     assert not any((tmp_path / "cache").iterdir())
 
 
-def test_an_unreachable_host_says_what_to_put_where(host, own_folder):
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [(503, [1, 2]), (502, [1, 2]), (429, [30, 30]), ("hang up", [1, 2]), ("cut short", [1, 2])],
+)
+def test_a_temporary_failure_is_retried(host, faults, pauses, tmp_path, fault, expected):
+    host(sha256=write_zip(tmp_path / "host/set.zip"))
+    faults += [fault, fault]
+    assert ru.load_dataset("epinions").value.tolist() == [4, 5]
+    assert pauses == expected
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(503, 4), (404, 1), (403, 1)])
+def test_a_lasting_failure_is_given_up_on(host, faults, pauses, tmp_path, status, attempts):
+    host()
+    faults += [status] * 10
+    with pytest.raises(MissingData, match="download failed"):
+        ru.load_dataset("epinions")
+    assert len(faults) == 10 - attempts
+    assert not any((tmp_path / "cache").iterdir())
+
+
+def test_an_unreachable_host_says_what_to_put_where(host, own_folder, pauses):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         host(port=deaf.getsockname()[1])
         with pytest.raises(MissingData) as caught:
             ru.load_dataset("epinions")
     assert f"set.zip and put it in {own_folder}" in str(caught.value)
+    assert pauses == []
 
 
 @pytest.mark.parametrize("place", ["ratings_data.zip", "epinions.zip", "epinions/any name.zip"])

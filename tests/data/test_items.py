@@ -49,6 +49,7 @@ def test_a_title_can_be_the_id(file):
     assert records(ru.read_items(file("title,level\nUp,1"))) == [{"item": "Up", "title": "Up", "level": 1}]
 
 
+@pytest.mark.filterwarnings("ignore:.*no usual name")
 def test_unusual_columns_are_asked_for(file):
     path = file("wine,label,region\nw1,Red,Douro")
     with pytest.raises(ru.DataError, match=r"holds the item.*item= .*'wine', 'label'"):

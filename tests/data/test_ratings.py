@@ -11,8 +11,8 @@ def test_columns_are_read_by_name_and_come_back_unchanged():
     ratings = ru.Ratings.from_frame(frame)
     assert ratings.to_frame().equals(frame[["user", "item", "rating"]])
     assert ratings.scale == (-10, 7.5)
-    with pytest.raises(ru.DataError, match="no column 'rating'"):
-        ru.Ratings.from_frame(frame.drop(columns="rating"))
+    with pytest.raises(ru.DataError, match="no column 'item'"):
+        ru.Ratings.from_frame(frame.drop(columns="item"))
 
 
 def test_zero_is_a_rating(table):
@@ -31,7 +31,7 @@ def test_the_latest_repeat_is_kept_by_time_and_then_by_row():
 def test_blank_ratings_are_counted(table):
     with pytest.warns(UserWarning, match="1 blank"):
         ratings = table(("a", "x", None), ("b", "y", 3))
-    assert (ratings.shape, ratings.source.notes) == ((1, 1), ("Left out 1 blank ratings.",))
+    assert (ratings.shape, ratings.source.notes) == ((1, 1), ("Left out 1 blank rating.",))
 
 
 @pytest.mark.parametrize(

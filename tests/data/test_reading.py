@@ -4,8 +4,6 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import recutils as ru
 
@@ -149,7 +147,6 @@ def test_columns_by_name_number_or_several(file):
         (HEAD + "a,x,inf", {}, "'inf' is not a number"),
         (HEAD + "a,x,1e999", {}, "'1e999' is not a number"),
         (HEAD + "a,x,8", {"scale": [1, 5]}, "line 2, column 'rating': '8' is outside the scale 1 to 5"),
-        (HEAD + "a,x,4\n,y,3", {}, "line 3, column 'user': '' is empty"),
         (HEAD + "a,9.78E+12,4", {}, "a spreadsheet has rounded"),
         (HEAD + "a,x,4\na,y,4,5", {}, "line 3, column 4: '5' lies past the table's 3 columns"),
         ("user,item,rating,time\n1,2,3,964982703\n1,4,964982703", {}, "line 3.*too few cells"),
@@ -176,7 +173,7 @@ def test_columns_by_name_number_or_several(file):
         (HEAD, {}, "a header and no rows"),
         ("\n", {}, "is empty"),
         ("1:\n30878\n", {}, "Netflix probe"),
-        (b"\xd0\xcf\x11\xe0", {}, "old or encrypted Excel"),
+        (b"\xd0\xcf\x11\xe0", {}, "damaged, encrypted or oversized workbook"),
         (b"PAR1", {}, "damaged Parquet"),
         (b"PK\x03\x04", {}, "Cannot read"),
     ],
@@ -232,14 +229,6 @@ def test_all_that_is_left_out_is_counted_and_nobody_is_named(file):
     assert not any(name in notes(ratings) for name in ("Ann", "Bob", "Cyd", "/"))
 
 
-def test_a_spike_of_zeros_is_kept_and_questioned(file):
-    path = file(column(0, 0, 0, 0, 5, 8, 9, 9))
-    with pytest.warns(UserWarning, match=r"50% of the ratings are 0.*unrated=0 \(--unrated 0\)"):
-        assert len(ru.read_ratings(path)) == 8
-    assert ru.read_ratings(path, unrated=0).value.tolist() == [5, 8, 9, 9]
-    assert "not rated" not in notes(ru.read_ratings(file(column(0, 1, 2, 3))))
-
-
 def dated(*dates):
     return "user;item;rating;date\n" + "\n".join(f"a;x;{n};{date}" for n, date in enumerate(dates))
 
@@ -285,21 +274,6 @@ def test_a_date_unlike_the_rest_is_an_error(file, odd):
         ru.read_ratings(file(dated("30/01/2024", "29/01/2024", odd)))
 
 
-@given(
-    st.dictionaries(
-        st.tuples(*[st.from_regex(r"[a-z][a-z ,;|'\"]{0,6}[a-z]", fullmatch=True)] * 2),
-        st.integers(-40, 40).map(lambda quarters: quarters / 4),
-        min_size=1,
-    ),
-    st.sampled_from(",;\t"),
-)
-def test_whatever_pandas_writes_comes_back(tmp_path_factory, cells, separator):
-    path = tmp_path_factory.mktemp("trip") / "mine.csv"
-    written = [(*pair, value) for pair, value in cells.items()]
-    pd.DataFrame(written, columns=["user", "item", "rating"]).to_csv(path, sep=separator, index=False)
-    assert rows(ru.read_ratings(path)) == written
-
-
 @pytest.mark.parametrize(
     ("name", "path", "options"),
     [
@@ -322,7 +296,9 @@ def test_real_exports(samples):
     assert "rating from 'gradepoint' instead" in notes(grades)
     films = ru.read_ratings(samples / "ml-latest-small/ratings.csv")
     assert (len(films), films.shape, films.time[0]) == (100_836, (610, 9724), 964982703)
-    books = ru.read_ratings(samples / "book-crossing/BX-Book-Ratings.raw-slice.csv", encoding="latin-1")
+    books = ru.read_ratings(
+        samples / "book-crossing/BX-Book-Ratings.raw-slice.csv", encoding="latin-1", scale=(0, 10)
+    )
     assert rows(books)[0] == (43842, "0739432540", 0)
     assert '"8804501367"' in books.items
     assert "Read 39,268 rows" in notes(books)

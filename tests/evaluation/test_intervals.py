@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 import recutils as ru
+from recutils.evaluation.comparing import standings
 from recutils.evaluation.intervals import (
     DRAWS,
     Estimate,
     combine,
-    distinct,
     exact,
     not_measured,
     over_runs,
@@ -67,9 +67,21 @@ def test_a_lead_is_its_weakest_margin():
     assert rank_correlation(scores, -scores).value == pytest.approx(-1)
 
 
-def test_distinct_counts_items():
-    count = distinct(np.arange(200), np.arange(200) % 150)
-    assert count.low < count.value == 150 < count.high
+def test_the_interval_of_a_share_stays_between_0_and_1():
+    share = ratio(np.arange(6), [1, 1, 1, 1, 1, 0])
+    assert 0 <= share.low < share.value < share.high == 1
+
+
+@pytest.mark.parametrize("n_models", [2, 16])
+def test_among_equally_good_models_some_are_worse_in_about_one_run_of_twenty(n_models):
+    rng, user = np.random.default_rng(0), np.arange(200)
+
+    def standing(head_start=0):
+        shifts = np.append(head_start, np.zeros(n_models - 1))
+        return standings(pd.Series([ratio(user, rng.normal(shift, 1, 200)) for shift in shifts]), "nDCG")
+
+    assert 0.01 <= np.mean(["worse" in standing().values() for _ in range(150)]) <= 0.1
+    assert list(standing(head_start=0.8).values()) == ["best"] + ["worse"] * (n_models - 1)
 
 
 def test_an_interval_holds_the_middle_95_percent_of_the_draws():
@@ -127,7 +139,11 @@ def test_a_margin_with_no_interval_is_the_weakest_in_any_order():
 def test_an_absent_name_is_not_measured_and_an_extra_one_is_no_rival():
     scores = pd.Series({"a": between(3, 4), "b": between(1, 2), "newcomer": between(8, 9)})
     assert ends(lead(scores, "a", ["b"])) == (2, 2, 2)
-    for margin in (lead(scores, "a", ["b", "gone"]), lead(scores, "gone", ["b"]), by_name(scores)["gone"] - 1):
+    for margin in (
+        lead(scores, "a", ["b", "gone"]),
+        lead(scores, "gone", ["b"]),
+        by_name(scores)["gone"] - 1,
+    ):
         assert np.isnan(margin.value)
 
 
@@ -144,8 +160,10 @@ def test_intervals_over_runs_cover_the_mean_over_both_users_and_seeds():
 
 def test_only_models_with_a_seed_are_repeated(planted):
     split, seeds = ru.random_split(planted), spawn_seeds(0, 3)
-    table = over_seeds(evaluate, {"fixed": ru.ItemMean(), "seeded": ru.CoClustering()}, seeds, split, ["RMSE"])
-    runs = [evaluate({"seeded": ru.CoClustering(seed=seed)}, split, ["RMSE"]) for seed in seeds]
+    table = over_seeds(
+        evaluate, {"fixed": ru.ItemMean(), "seeded": ru.BiasedMF()}, seeds, split, ["RMSE"]
+    )
+    runs = [evaluate({"seeded": ru.BiasedMF(seed=seed)}, split, ["RMSE"]) for seed in seeds]
     assert len({run.RMSE["seeded"].value for run in runs}) > 1
     assert table.RMSE["seeded"].value == pytest.approx(np.mean([run.RMSE["seeded"].value for run in runs]))
     assert ends(table.RMSE["seeded"]) == ends(mean_table(runs).RMSE["seeded"])

@@ -11,6 +11,7 @@ from recutils.kernels.lanes import padded
 
 SCALES = {
     "stars": lambda z: np.clip(np.round(z + 3.5), 1, 5),
+    "tenths": lambda z: np.array([0.1, 0.3, 0.5, 0.7, 0.9])[np.clip(np.round(z + 2.5), 0, 4).astype(int)],
     "marks": lambda z: np.round(100 * stats.norm.cdf(z + 0.5)),
     "continuous": lambda z: np.clip(4 * z, -10, 10),
 }
@@ -116,7 +117,7 @@ def test_an_unknown_user_gets_an_opinion_and_a_wider_interval(planted):
     ends = ru.BayesianMF().fit(planted).predict_frame([100, 999], "i01", interval=0.8)
     known, unknown = ends["high"] - ends["low"]
     assert unknown > 1.5 * known
-    assert not ends["fallback"].any()
+    assert ends["fallback"].tolist() == [False, True]
 
 
 def test_fold_in_agrees_with_training(planted):

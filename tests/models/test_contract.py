@@ -46,6 +46,10 @@ def test_the_suite_covers_every_model_of_the_package():
 
 @every_model
 def test_predicts_inside_the_scale_for_any_id(model, fits):
+    if not model.predicts_ratings:
+        with pytest.raises(ru.NotApplicable, match=r"score .* recommend"):
+            fits[model].predict(100, "i01")
+        return
     predictions = fits[model].predict([100, 100, -5, -5], ["i01", "new", "i01", "new"])
     assert isinstance(predictions, np.ndarray)
     assert ((predictions >= 1) & (predictions <= 5)).all()
@@ -80,7 +84,7 @@ def test_a_stranger_gets_a_full_list(model, fits):
 
 @every_model
 def test_ids_as_numbers_and_as_text_agree(model, fits):
-    assert fits[model].predict(107, "i03") == fits[model].predict("107", "i03")
+    assert np.array_equal(fits[model].score(107, "i03"), fits[model].score("107", "i03"), equal_nan=True)
 
 
 @every_model
@@ -147,7 +151,7 @@ def test_tiny_data_on_any_scale(model, table, values):
         return
     fitted = model.fit(ratings)
     assert fitted.recommend(["a"], n=5).item.tolist() == [2]
-    assert min(values) <= fitted.predict("a", 2)[0] <= max(values)
+    assert not model.predicts_ratings or min(values) <= fitted.predict("a", 2)[0] <= max(values)
 
 
 @every_model

@@ -41,12 +41,6 @@ def test_lists_rank_on_unclipped_scores(table):
     assert fitted.recommend("fan").item.tolist() == ["y", "x", "w"]
 
 
-def test_a_ranker_predicts_the_fallback_and_says_so(planted):
-    frame = ru.TopPop().fit(planted).predict_frame(100, ["i00"])
-    assert frame.fallback[0]
-    assert frame.prediction[0] == planted.item_means[0]
-
-
 @pytest.mark.parametrize(
     "rows, message",
     [
@@ -100,7 +94,9 @@ def test_similar_items_share_a_genre(model, planted):
         (lambda fitted: fitted.recommend(where={"colour": "red"}), "colour"),
         (lambda fitted: fitted.recommend_new({"nope": 5}), "nope"),
         (lambda fitted: fitted.recommend_new({"i00": 8}), "outside the scale"),
-        (lambda fitted: fitted.recommend_new({}), "no ratings"),
+        (lambda fitted: fitted.predict([f"u{n}" for n in range(9)], "i00"), "None of these 9 users"),
+        (lambda fitted: fitted.recommend([f"u{n}" for n in range(9)]), "'u0'.* 100"),
+        (lambda fitted: fitted.predict(np.zeros((3, 2)), "i00"), "one column"),
         (lambda fitted: fitted.recommend_new({"ann": {"i00": 5}}), "as a frame"),
         (lambda fitted: fitted.explain("nobody", "i00"), "nobody"),
         (lambda fitted: fitted.predict_frame(100, "i00", interval=0.9), "BayesianMF"),

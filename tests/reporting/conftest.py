@@ -5,7 +5,6 @@ import pytest
 from recutils import bundle
 from recutils.reporting.claims import published_claims
 
-
 CLAIMS = """study,key,part,headline,claim,measure,test,published,margin,data,stands_in_for,scope,note
 1,mae,errors,,The MAE is as published.,,value,0.72,0.02,ml-100k,,own,
 1,order,errors,yes,A beats B.,Its lead.,above,,0,ml-100k,a private set,any,

@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from recutils.evaluation.intervals import constant
+from recutils.evaluation.intervals import ratio
 from recutils.reporting.report import Section, write_report
 from recutils.reporting.sheets import write_sheet
 from recutils.reporting.tables import table_output
@@ -30,7 +30,7 @@ def report(tmp_path, claims):
         figure, png = Figure(figsize=(12, 3)), io.BytesIO()
         figure.subplots().plot([1, 3, 2])
         figure.savefig(png)
-        wide = pd.DataFrame({f"measure {n}": [constant(0.1234)] * 3 for n in range(8)}, TITLES)
+        wide = pd.DataFrame({f"measure {n}": [ratio(range(9), range(9))] * 3 for n in range(8)}, TITLES)
         streams = [
             new_output("stream", name="stdout", text=f"read {data}"),
             new_output("stream", name="stderr", text=f"{tmp_path}/module.py: a warning"),
@@ -51,14 +51,22 @@ def report(tmp_path, claims):
         ]:
             nbformat.write(new_notebook(cells=cells), tmp_path / f"{name}.ipynb")
             tables = {
-                "data": {"ratings": 1200, "users": 30, "items": 40, "sha256": "c0ffee", "notes": "<u>blank</u>"},
+                "data": {
+                    "ratings": 1200,
+                    "users": 30,
+                    "items": 40,
+                    "sha256": "c0ffee",
+                    "notes": "<u>blank</u>",
+                },
                 "findings": {"part": "all", "kind": "finding", "text": finding},
             }
             if name == "01_first" and label == "ml-small":
                 result = {"ours": 0.2, "low": 0.1, "high": 0.3, "verdict": "reproduced", "reason": ""}
                 tables["claims"] = {"key": "order", "judged on": "ml-100k", **result}
             for kind, row in tables.items():
-                write_sheet(pd.DataFrame([{"data": label, **row}]), tmp_path / f"tables/{name[:2]}_{kind}.csv")
+                write_sheet(
+                    pd.DataFrame([{"data": label, **row}]), tmp_path / f"tables/{name[:2]}_{kind}.csv"
+                )
             parameters = {"seed": 7, "data": data, "reading": {}, "grids": [2, 5]}
             sections.append(Section(Study(name, name[3:]), {f"{name}.ipynb": parameters}, "2027-01-01"))
         write_report(tmp_path / "index.html", sections, [data], "default", {"numpy": "2.0"})
@@ -73,7 +81,7 @@ def body(path):
 
 def test_on_a_users_file_the_advice_comes_first_and_nothing_of_the_source_shows(report, tmp_path):
     text = body(report("<i>mine.csv"))
-    parts = ["Use EASE", "RMSE is the typical", "RMSE is low", "<mfrac>", "c0ffee", "grids: 2, 5", "numpy"]
+    parts = ["Use EASE", "RMSE is the typical", "RMSE is low.", "<mfrac>", "c0ffee", "grids: 2, 5", "numpy"]
     assert sorted(parts, key=text.index) == parts
     assert text.count("RMSE is the typical") == 1
     assert "read &lt;i&gt;mine.csv" in text
@@ -83,7 +91,12 @@ def test_on_a_users_file_the_advice_comes_first_and_nothing_of_the_source_shows(
 
 def test_on_bundled_data_the_papers_verdict_leads(report):
     text = body(report("ml-small"))
-    parts = ["not reproduced", "A beats B.", "in place of a private set", "Second look on ml-small: reproduced"]
+    parts = [
+        "not reproduced",
+        "A beats B.",
+        "in place of a private set",
+        "Second look on ml-small: reproduced",
+    ]
     assert sorted([*parts, "<details>", "F1 is as"], key=text.index) == [*parts, "<details>", "F1 is as"]
     assert "Star Wars" in text
 

@@ -54,7 +54,7 @@ def test_text_stays_text_in_pages_sheets_and_plots(start, shown, tmp_path):
 def test_a_table_shows_no_python(start, shown):
     row = {"count": np.int64(1200), "flag": np.True_, "none": None, "pair": (1, 2), "score": constant(0.5)}
     start().table(pd.DataFrame([row]), "Caption.")
-    assert " ".join(shown[0]["text/plain"].split()).endswith("1,200 yes – 1, 2 0.500 [0.500, 0.500]")
+    assert " ".join(shown[0]["text/plain"].split()).endswith("1,200 yes – 1, 2 0.500")
 
 
 def test_a_part_that_is_skipped_on_a_rerun_leaves_no_old_result_and_keeps_its_reason(start, shown):
