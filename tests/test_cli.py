@@ -143,7 +143,9 @@ def test_own_files_are_read_as_the_flags_say_and_their_folder_is_not_reported(ou
         ("01_frist", "Did you mean '01_first'?"),
         ("-p sead 1", "no parameter 'sead'. Did you mean 'seed'?"),
         ("2 -p grid [1]", "no parameter 'grid'"),
-        ("-p seed one", "'seed' takes a number"),
+        ("-p seed one", "'seed' takes a whole number"),
+        ("-p seed 1.5", "'seed' takes a whole number"),
+        ("-p fast 3", "'fast' takes True or False"),
         ("--profile papre", "no profile 'papre'"),
         ("--data ml-100", "'ml-100'. Did you mean 'ml-100k'?"),
         ("--items none.csv", "no file 'none.csv'"),
@@ -243,6 +245,21 @@ def test_a_changed_data_file_is_other_data(out):
         assert run(study, "--data", "r.csv") == 0
     assert "Study 1 on" not in report(out)
     assert "come from other data" in report(out)
+
+
+def test_a_data_file_that_changes_during_a_run_stops_it(out, capsys):
+    path, before = out.with_name("r.csv"), contents(out)
+    path.write_text("user,item,rating\na,x,4\nb,x,1\n")
+    assert run("1", "--data", "r.csv", "-p", "then", f"open({str(path)!r}, 'a').write('c,x,2')") != 0
+    assert "changed during the run" in capsys.readouterr().err
+    assert contents(out) == before
+
+
+def test_results_of_edited_code_are_not_reused(out, tmp_path, monkeypatch):
+    (tmp_path / "model.py").write_text("edited = True")
+    monkeypatch.setattr(bundle, "PACKAGE", tmp_path)
+    assert run("2") == 0
+    assert "another version of recutils" in report(out)
 
 
 def test_the_summary_alone_on_a_users_file_shows_nothing_of_other_data(out):

@@ -1,11 +1,16 @@
 """Columns of a frame as checked arrays."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recutils.errors import DataError
+
+_RATING_NAME = re.compile(r"(?<![a-z])(rating|grade|score|star|mark|vote|liked?)s?(?![a-z])")
+_TIME_NAME = re.compile(r"(?<![a-z])(date|time|datetime|timestamp|ts)$")
+_YES_OR_NO = ["true", "false", "yes", "no"]
 
 
 def is_table(data: Any) -> bool:
@@ -48,11 +53,51 @@ def checked_times(cells: pd.Series) -> np.ndarray:
         raise DataError("Timestamps must be numbers, datetimes or ISO dates such as 2024-02-01.") from error
 
 
-def refuse_possible_ratings(frame: pd.DataFrame) -> None:
-    """For a frame with no rating column: refuse to pass over a numeric column that might hold ratings."""
-    spare = frame.drop(columns=["user", "item", "timestamp"], errors="ignore").select_dtypes("number")
-    if spare.shape[1]:
+def require_ids(frame: pd.DataFrame) -> None:
+    """Refuse a frame that lacks the column user or item."""
+    if missing := [name for name in ("user", "item") if name not in frame]:
+        renames = ", ".join(f"...: {name!r}" for name in missing)
         raise DataError(
-            f"The frame has no column 'rating'. If {spare.columns[0]!r} holds ratings, call it 'rating', "
-            "or to 'count' if it holds quantities. For plain events, keep only user, item and timestamp."
+            f"The frame has no column {missing[0]!r}; its columns are {list(frame.columns)}. "
+            f"Say which holds the ids with frame.rename(columns={{{renames}}})."
         )
+
+
+def refuse_possible_ratings(frame: pd.DataFrame) -> None:
+    """For a frame with no rating column: refuse to pass over a column that might hold ratings."""
+    for name, cells in _spare(frame).items():
+        if _RATING_NAME.search(_words(name)) or _holds_numbers_or_booleans(cells):
+            raise DataError(
+                f"The frame has no column 'rating'. If {name!r} holds ratings, call it 'rating' and give "
+                "them as numbers. If it holds quantities, call it 'count'. For plain events, keep only user, "
+                "item and timestamp."
+            )
+
+
+def refuse_possible_times(frame: pd.DataFrame) -> None:
+    """For repeated ratings with no timestamp: refuse to pass over a column that might say which is latest."""
+    # It is not simply taken as the time, since it may as well be a release date or a birthday.
+    for name, cells in _spare(frame).items():
+        if _TIME_NAME.search(_words(name)) or pd.api.types.infer_dtype(cells).startswith("date"):
+            raise DataError(
+                "Some users rate an item more than once, and the frame has no column 'timestamp'. If "
+                f"{name!r} says which rating is the latest, call it 'timestamp'. To keep the last row of "
+                "each, drop that column."
+            )
+
+
+def _spare(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.drop(columns=["user", "item", "rating", "timestamp"], errors="ignore")
+
+
+def _words(name: object) -> str:
+    """A column's name in lower case, with the words of camelCase kept apart."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()
+
+
+def _holds_numbers_or_booleans(cells: pd.Series) -> bool:
+    if pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_timedelta64_dtype(cells):
+        return True
+    text = cells.dropna().head(1000).astype(str).str.strip().str.casefold()
+    is_value = pd.to_numeric(text, errors="coerce").notna() | text.isin(_YES_OR_NO)
+    return bool(is_value.sum() > (text != "").sum() / 2)  # a few may be words such as "n/a"

@@ -86,8 +86,9 @@ def read_items(
 
     Args:
         path: Any kind of file that `read_ratings` reads.
-        item: The column of item ids, by name or by number from 1. By default it is detected.
-        title: The column of titles, given in the same way.
+        item: The column of item ids, by name or by number from 1. By default it is detected, and a note
+            says which was taken if there are several.
+        title: The column of titles, given in the same way. A description serves if there is no other.
         damaged: "drop" to leave out the rows whose id a spreadsheet has damaged, as in 9.78E+12.
         encoding: The encoding of a text file, such as "latin-1" or "utf-16". It is never guessed.
         separator: What lies between cells, such as "tab" or "~". By default it is detected.

@@ -11,12 +11,20 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from recutils.data.frames import as_frame, checked_numbers, checked_times, refuse_possible_ratings
+from recutils.data.frames import (
+    as_frame,
+    checked_numbers,
+    checked_times,
+    refuse_possible_ratings,
+    refuse_possible_times,
+    require_ids,
+)
 from recutils.data.ids import encode, hash_ids, look_up
 from recutils.errors import DataError, NotApplicable, counted
 
 _STRENGTH_POWER = 0.25
 _SHARED_BY = 5  # a value that this many ratings have is nobody's own
+_ALIKE_BY_DESIGN = 50  # fewer ratings than this may all be alike by chance
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,8 @@ class Ratings:
         items: The distinct item ids, which make up the catalogue. Some may have no rating in this table.
         user: Each rating's user code, in int32.
         item: Each rating's item code, in int32.
-        value: Each rating's value, or each event's count, in float64.
+        value: Each rating's value, or each event's count, in float64. For events, `by_user` holds
+            strengths instead.
         time: Each rating's time, as numbers or datetimes, or None if the data has no times.
         declared_scale: The lowest and highest possible rating, or None if they were not given.
         item_attributes: A frame with one row for each of `items`, or None. See `with_items`.
@@ -83,9 +92,10 @@ class Ratings:
     ) -> Self:
         """Make ratings, or events, from a table with one of them a row.
 
-        A table with no rating column holds events. So does one whose ratings are all 1, unless `scale` is
-        given. Blank ratings and counts are left out, with a warning. So are counts of 0 or less, which are
-        returns, and all but the latest rating of a repeated pair.
+        A table with no rating column holds events. Unless `scale` is given, so does one whose ratings are all
+        1, or which has 50 or more ratings, by several users, that are all alike. Blank ratings and counts are
+        left out, with a warning. So are counts of 0 or less, which are returns, and all but the latest rating
+        of a repeated pair.
 
         Args:
             frame: A pandas, pyarrow or polars table with the columns user and item, and any of rating (or
@@ -98,23 +108,37 @@ class Ratings:
 
         Raises:
             DataError: A column or an id is missing, a number or a time cannot be read, a rating is outside
-                the scale, another numeric column might hold the ratings, or there are no rows.
+                the scale, another column might hold the ratings or the times of repeated ones, or there are
+                no rows.
         """
         frame, source = as_frame(frame), source or Source()
-        if missing := [name for name in ("user", "item") if name not in frame]:
-            raise DataError(f"The frame has no column {missing[0]!r}; its columns are {list(frame.columns)}.")
+        require_ids(frame)
         if "rating" not in frame:
             if scale:
                 raise DataError("A scale is for ratings, and the frame has no column 'rating'.")
             return cls._from_events(frame, source)
         value = checked_numbers(frame["rating"], scale)
-        if scale is None and len(value) > 1 and (value == 1).all():
-            events = cls._from_events(frame.rename(columns={"count": "", "rating": "count"}), source)
-            return events.noted("Every rating is 1, so they are taken as events.")
+        if scale is None and (only := _only_value(value)) is not None:
+            given = np.count_nonzero(value == only)
+            if only == 1 and given > 1:
+                return cls._from_alike(frame, source).noted("Every rating is 1, so they are taken as events.")
+            if given >= _ALIKE_BY_DESIGN and frame["user"].nunique() > 1:
+                note = "The ratings are all alike, so they are taken as events. A scale keeps them."
+                warnings.warn(note, stacklevel=2)
+                return cls._from_alike(frame, source).noted(note)
         is_blank = np.isnan(value)
         ratings = cls._from_rows(frame, value, ~is_blank, source, "ratings")
         ratings = replace(ratings, declared_scale=scale)._left_out(is_blank, "blank rating")
+        if ratings.time is None and len(ratings) > ratings.by_user.nnz:
+            refuse_possible_times(frame)
         return ratings.without_repeats()
+
+    @classmethod
+    def _from_alike(cls, frame: pd.DataFrame, source: Source) -> Self:
+        """Events, from ratings that only mark which rows happened."""
+        is_blank = frame["rating"].isna().to_numpy()
+        rows = frame[~is_blank] if "count" in frame else frame[~is_blank].assign(count=1)
+        return cls._from_events(rows, source)._left_out(is_blank, "blank rating")
 
     @classmethod
     def _from_events(cls, frame: pd.DataFrame, source: Source) -> Self:
@@ -250,7 +274,8 @@ class Ratings:
         Returns:
             The same users, items and scale, with the new values.
         """
-        return replace(self, value=np.array(value, np.float64), declared_scale=self.scale)
+        scale = None if self.is_events else self.scale
+        return replace(self, value=np.array(value, np.float64), declared_scale=scale)
 
     def with_items(self, attributes: pd.DataFrame, unrated: bool = False) -> Self:
         """Attach item attributes, such as titles and genres, in place of any earlier ones.
@@ -416,12 +441,14 @@ class Ratings:
 
     @cached_property
     def user_means(self) -> np.ndarray:
-        """Each user's mean rating, by code, or NaN for a user with no ratings."""
+        """Each user's mean rating, by code, or NaN for a user with no ratings. Events have none."""
+        self.require_ratings("A user's mean")
         return _means(self.user, self.value, self.user_counts)
 
     @cached_property
     def item_means(self) -> np.ndarray:
-        """Each item's mean rating, by code, or NaN for an item with no ratings."""
+        """Each item's mean rating, by code, or NaN for an item with no ratings. Events have none."""
+        self.require_ratings("An item's mean")
         return _means(self.item, self.value, self.item_counts)
 
     @cached_property
@@ -467,8 +494,8 @@ class Ratings:
     def _size(self) -> str:
         if len(self) == 0:
             return "no ratings"
-        users = np.count_nonzero(self.user_counts)
-        items = np.count_nonzero(self.item_counts)
+        users = int(np.count_nonzero(self.user_counts))
+        items = int(np.count_nonzero(self.item_counts))
         people = f"by {counted(users, 'user')} of {counted(items, 'item')}"
         if self.is_events:
             return f"{counted(len(self), 'event')}, {people}"
@@ -489,6 +516,23 @@ class Ratings:
 def as_ratings(data: Any) -> Ratings:
     """The data as `Ratings`, for functions that also accept a table."""
     return data if isinstance(data, Ratings) else Ratings.from_frame(data)
+
+
+def read_as(table: Any, events: bool) -> Ratings:
+    """A table whose context says whether ratings that are all alike are events. Others stay ratings."""
+    frame = as_frame(table)
+    require_ids(frame)
+    if "rating" not in frame:
+        return Ratings.from_frame(frame)
+    if events and _only_value(checked_numbers(frame["rating"], None)) is not None:
+        return Ratings._from_alike(frame, Source())
+    return replace(Ratings.from_frame(frame, (-np.inf, np.inf)), declared_scale=None)
+
+
+def _only_value(value: np.ndarray) -> float | None:
+    """The one value that all have, blanks aside, if there is one."""
+    given = value[~np.isnan(value)]
+    return float(given[0]) if len(given) and given.min() == given.max() else None
 
 
 def _means(codes: np.ndarray, value: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 from recutils.data.frames import checked_numbers
 from recutils.data.ids import encode
 from recutils.data.matrices import indicator
-from recutils.data.ratings import Ratings, as_ratings
+from recutils.data.ratings import Ratings, as_ratings, read_as
 from recutils.errors import DataError, NotApplicable
 
 
@@ -32,7 +32,8 @@ class Split(NamedTuple):
         Attributes of users and items are not carried over, so attach them afterwards.
 
         Args:
-            train: The training set, or a table of it. Its declared scale and source serve both halves.
+            train: The training set, or a table of it. Its declared scale, threshold and source serve both
+                halves.
             test: The test set, or a table of it.
 
         Returns:
@@ -42,8 +43,8 @@ class Split(NamedTuple):
             DataError: A user has rated an item in both sets.
         """
         train = as_ratings(train)
-        if not isinstance(test, Ratings):  # with a scale, ratings that are all 1 are not taken for events
-            test = Ratings.from_frame(test, None if train.is_events else (-np.inf, np.inf))
+        if not isinstance(test, Ratings):
+            test = read_as(test, train.is_events)
         if train.is_events != test.is_events:
             raise DataError("One half of the split holds ratings, and the other events.")
         rows = pd.concat([train.to_frame(), test.to_frame()], join="inner")
@@ -62,6 +63,7 @@ class Split(NamedTuple):
             time,
             train.declared_scale,
             source=train.source,
+            threshold=train.threshold,
             is_events=train.is_events,
         )
         split = hold_out(both, np.arange(len(both)) >= len(train))

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from recutils.data.frames import as_frame
-from recutils.data.ids import encode, look_up_some
-from recutils.data.ratings import Ratings, as_ratings
+from recutils.data.ids import encode, look_up, look_up_some
+from recutils.data.ratings import Ratings, read_as
+from recutils.data.splits import Split, is_seen
 from recutils.errors import DataError, NotApplicable
 from recutils.evaluation.metrics import Metric, as_metric, measure
 from recutils.evaluation.outcome import Outcome, by_user
@@ -21,13 +22,22 @@ class PredictionEvaluator:
 
     def __init__(
         self,
-        ratings_df: pd.DataFrame | Ratings,
+        ratings_df: pd.DataFrame | Ratings | Split,
         predictions_df: pd.DataFrame | None = None,
         threshold: float | None = None,
     ) -> None:
-        ratings = as_ratings(ratings_df).summed()
-        if threshold is None and ratings.declared_scale is None and _looks_like_stars(ratings):
-            threshold = 4  # a small test set need not span its scale
+        self._split_given = ratings_df if isinstance(ratings_df, Split) else None
+        if isinstance(ratings_df, Split):  # as in `compare`, the training half says what is relevant
+            ratings_df.check()
+            ratings, test = ratings_df
+            truth = test.subset(~is_seen(ratings, test)).summed()
+        else:
+            ratings = truth = _as_truth(ratings_df, threshold).summed()
+            if threshold is None and truth.declared_scale is None and _looks_like_stars(truth):
+                threshold = 4  # a small test set need not span its scale
+        if threshold is not None and truth.is_events:
+            raise DataError("A threshold is for ratings, and this data holds events. Leave it out.")
+        self._truth = truth
         self.ratings = ratings if threshold is None else replace(ratings, threshold=threshold)
         self.predictions = None if predictions_df is None else as_frame(predictions_df)
         self.threshold = self.ratings.liked
@@ -42,8 +52,11 @@ class PredictionEvaluator:
         Returns:
             The metric's value.
         """
-        value = measure(metric, _FrameOutcome(*self._coded, k)).value
-        if np.isnan(value) and not (self.ratings.value >= self.threshold).any():
+        if len(self._truth) == 0:
+            raise NotApplicable("The test set holds no item that is new to its user.")
+        outcome = _FrameOutcome(*self._coded, k, as_in_compare=self._split_given is not None)
+        value = measure(metric, outcome).value
+        if np.isnan(value) and not (self._truth.value >= self.threshold).any():
             raise NotApplicable(f"No true rating is {self.threshold:g} or more. Give a lower threshold.")
         if np.isnan(value):
             raise NotApplicable(f"{as_metric(metric).name} has no value on these predictions.")
@@ -123,8 +136,8 @@ class PredictionEvaluator:
     @property
     def users_left_out(self) -> int:
         """How many users have nothing relevant, and so do not count toward precision and recall."""
-        users = self.ratings.user
-        return len(np.unique(users)) - len(np.unique(users[self.ratings.value >= self.threshold]))
+        users = self._truth.user
+        return len(np.unique(users)) - len(np.unique(users[self._truth.value >= self.threshold]))
 
     @cached_property
     def _coded(self) -> tuple[Ratings, pd.DataFrame]:
@@ -132,37 +145,61 @@ class PredictionEvaluator:
         predicted = self.predictions
         if predicted is None or not {"user", "item", "prediction"} <= set(predicted):
             raise DataError("This metric needs predictions with the columns user, item and prediction.")
-        truth = self.ratings.to_frame()
-        user, users = encode(pd.concat([truth["user"], predicted["user"]]), "user")
-        item, items = encode(pd.concat([truth["item"], predicted["item"]]), "item")
+        truth = self._truth
+        named = {"user": truth.users[truth.user], "item": truth.items[truth.item]}
+        if self._split_given is not None:  # all its ids are known, and its items are the catalogue
+            named = {"user": named["user"].append(truth.users), "item": named["item"].append(truth.items)}
+        user, users = encode(pd.concat([pd.Series(named["user"]), predicted["user"]]), "user")
+        item, items = encode(pd.concat([pd.Series(named["item"]), predicted["item"]]), "item")
         n_true = len(truth)
-        for name in ("user", "item"):
-            look_up_some(pd.Index(truth[name].unique(), name=name), pd.Index(predicted[name].unique()))
+        for name, ids in named.items():
+            look_up_some(ids.unique().rename(name), pd.Index(predicted[name].unique()))
         test = Ratings(
             users,
             items,
             user[:n_true],
             item[:n_true],
-            self.ratings.value,
+            truth.value,
             threshold=self.threshold,
-            is_events=self.ratings.is_events,
+            is_events=truth.is_events,
         )
-        predicted = predicted[["prediction"]].assign(user=user[n_true:], item=item[n_true:])
+        predicted = predicted[["prediction"]].assign(
+            user=user[len(named["user"]) :], item=item[len(named["item"]) :]
+        )
         if predicted.duplicated(["user", "item"]).any():
             raise DataError("The predictions hold the same user and item more than once.")
+        if self._split_given is not None:  # a list never holds an item that its user has seen
+            train = self._split_given.train
+            seen = [look_up(users, train.users)[train.user], look_up(items, train.items)[train.item]]
+            pairs = pd.MultiIndex.from_frame(predicted[["user", "item"]])
+            predicted = predicted[~pairs.isin(pd.MultiIndex.from_arrays(seen))]
         return test, predicted.dropna()
+
+
+def _as_truth(data: pd.DataFrame | Ratings, threshold: float | None) -> Ratings:
+    if isinstance(data, Ratings):
+        return data
+    truth = read_as(data, events=False)
+    # A test set may well hold only top ratings, so only a column of 1s with no threshold marks events.
+    if threshold is None and not truth.is_events and len(truth) > 1 and (truth.value == 1).all():
+        return read_as(data, events=True)
+    return truth
 
 
 def _looks_like_stars(ratings: Ratings) -> bool:
     low, high = ratings.scale
-    return low >= 0.5 and 4 <= high <= 5 and not (ratings.value % 0.5).any()
+    return not ratings.is_events and low >= 0.5 and 4 <= high <= 5 and not (ratings.value % 0.5).any()
 
 
 class _FrameOutcome(Outcome):
-    """`predicted` has the columns user, item and prediction, in the codes of `test`."""
+    """`predicted` has the columns user, item and prediction, in the codes of `test`.
 
-    def __init__(self, test: Ratings, predicted: pd.DataFrame, k: int | None) -> None:
+    With `as_in_compare`, only users who have a relevant item get lists, which matters to coverage.
+    """
+
+    def __init__(self, test: Ratings, predicted: pd.DataFrame, k: int | None, as_in_compare: bool) -> None:
         super().__init__(test, k)
+        self._as_in_compare = as_in_compare
         self._predicted = predicted
 
     @cached_property
@@ -180,14 +217,15 @@ class _FrameOutcome(Outcome):
         return self.test.subset(self.test.value >= self.test.liked)
 
     def _users_with_lists(self) -> np.ndarray:
-        return np.arange(len(self.test.users))
+        return super()._users_with_lists() if self._as_in_compare else np.arange(len(self.test.users))
 
     def _rank(self, users: np.ndarray, k: int, held_out: HeldOut) -> Ranking:
+        predicted = self._predicted[self._predicted["user"].isin(users)]
         return rank_pairs(
-            self._predicted["user"].to_numpy(),
-            self._predicted["item"].to_numpy(),
-            self._predicted["prediction"].to_numpy(),
-            self.test.user_hashes,
+            np.searchsorted(users, predicted["user"]),
+            predicted["item"].to_numpy(),
+            predicted["prediction"].to_numpy(),
+            self.test.user_hashes[users],
             self.test.item_hashes,
             k,
             held_out,

@@ -78,6 +78,8 @@ def interval_text(value: float, low: float, high: float) -> str:
     digits = 3 if abs(value) < 10 else 2 if abs(value) < 100 else 1
     if np.isnan(low) or low == high:
         return f"{value:z.{digits}f}"
+    while digits < 5 and low * high > 0 and round(min(abs(low), abs(high)), digits) == 0:
+        digits += 1  # an interval that excludes 0 should be seen to
     return f"{value:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"
 
 

@@ -16,14 +16,14 @@ def by_name(scores: pd.Series | Mapping[Any, Estimate]) -> Mapping[Any, Estimate
 
 
 def weakest(margins: Iterable[Estimate]) -> Estimate:
-    """The margin that decides whether all are positive: one that is surely negative, else the least sure.
+    """The margin that decides whether all are positive: one that surely is not, else the least sure.
 
-    It is not measured unless all of them are.
+    It is not measured unless all of them are. To test against a bar other than 0, subtract the bar first.
     """
     margins = list(margins)
     if not margins or any(np.isnan(margin.value) for margin in margins):
         return not_measured()
-    if refuted := [margin for margin in margins if margin.high < 0]:
+    if refuted := [margin for margin in margins if margin.high < 0 or margin.low == margin.high == 0]:
         return min(refuted, key=float)
     # A margin with no interval is the least sure of all.
     return min(margins, key=lambda margin: (np.nan_to_num(margin.low, nan=-np.inf), margin.value))

@@ -63,7 +63,7 @@ class Model(ABC):
         if len(ratings) == 0:
             raise DataError("There are no ratings to fit.")
         if self.needs_ratings:
-            ratings.require_ratings("Predicting ratings")
+            ratings.require_ratings("A model that is fitted to rating values")
         with one_blas_thread():
             scorer = self.scorer(ratings)
         if not isinstance(scorer, Scorer):

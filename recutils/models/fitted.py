@@ -72,13 +72,15 @@ class Fitted:
 
         Returns:
             The columns user, item, prediction and fallback, and with `interval` also low and high.
-            `fallback` also marks a pair whose user or item is unknown, since its prediction is not personal.
+            `fallback` also marks a pair whose user or item has no training rating, since its prediction is
+            not personal.
         """
         self._require_predictions()
         users, items = _paired(users, items)
         user_codes, item_codes = self._pair_codes(users, items)
         prediction, fallback = self.by_code.predict(user_codes, item_codes)
-        fallback |= (user_codes < 0) | (item_codes < 0)
+        fallback |= _is_cold(user_codes, self.train.user_counts)
+        fallback |= _is_cold(item_codes, self.train.item_counts)
         frame = pd.DataFrame({"user": users, "item": items, "prediction": prediction, "fallback": fallback})
         if interval is not None:
             if not 0 < interval < 1:
@@ -113,16 +115,17 @@ class Fitted:
         Returns:
             The columns user, item, rank and score. Items on which the model has no opinion come last, the
             most rated first. They show the fallback rating, or the score above them if that is lower, and
-            the frame's `attrs["fallback"]` counts them. It also counts all the items of an unknown user,
-            and `attrs["unknown_users"]` counts such users.
+            the frame's `attrs["fallback"]` counts them. It also counts all the items of a user with no
+            training rating, and `attrs["unknown_users"]` counts such users.
         """
         ids = self.train.users[self.train.user_counts > 0] if users is None else as_index(users).unique()
         codes = look_up_some(self.train.users, ids)
         ranking = self.by_code.rank(codes, n, self._excluded(candidates, where))
         lists = self._list_frame(ranking, ids, codes)
-        lists.attrs["unknown_users"] = int(np.count_nonzero(codes < 0))
+        is_cold = _is_cold(codes, self.train.user_counts)
+        lists.attrs["unknown_users"] = int(np.count_nonzero(is_cold))
         if lists.attrs["unknown_users"]:
-            is_fallback = (codes[:, None] < 0) | (ranking.scores <= NO_OPINION)
+            is_fallback = is_cold[:, None] | (ranking.scores <= NO_OPINION)
             lists.attrs["fallback"] = int(np.count_nonzero(is_fallback & (ranking.scores > -np.inf)))
         return lists
 
@@ -136,8 +139,10 @@ class Fitted:
         """List the best items for people who were not in the training set, without a refit.
 
         Args:
-            ratings: One person's `{item: rating}` (for events, `{item: count}`), or a list of the items that
-                they like. For many people at once, `Ratings` or a table that `Ratings.from_frame` takes.
+            ratings: One person's `{item: rating}` (for events, `{item: count}`), a table of those with no
+                user column, or a list of the items that they like. A Series named item is such a list, and
+                any other is indexed by item. For many people at once, `Ratings` or a table that
+                `Ratings.from_frame` takes.
             n: The length of each list.
             candidates: The only items that may be listed. None means all.
             where: Constraints on item attributes, as in `recommend`.
@@ -147,7 +152,8 @@ class Fitted:
             a warning, and `attrs["unknown_items"]` counts them. A person with no items gets the popular ones.
 
         Raises:
-            DataError: All the items are unknown, or a rating is outside the scale.
+            DataError: All the items are unknown, a rating is outside the scale, a model of events is given
+                ratings, or the index of a Series may be only row numbers.
             NotApplicable: The model cannot fold in a new person.
         """
         people = newcomers(ratings, self.train)
@@ -252,6 +258,11 @@ class Fitted:
 
     def __repr__(self) -> str:
         return f"{self.model.label}, fitted on {repr(self.train).splitlines()[0]}"
+
+
+def _is_cold(codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """A mask of the ids with no training rating. A split keeps the codes of those that it holds out whole."""
+    return (codes < 0) | (counts[codes] == 0)
 
 
 def _paired(users: Any, items: Any) -> tuple[pd.Index, pd.Index]:

@@ -164,7 +164,7 @@ def _suited_to(ratings: Ratings, settings: Settings) -> Settings:
         usual.centre,
         "none",
     ):
-        ratings.require_ratings("This similarity or centre")
+        ratings.require_ratings("Correlating or centring rating values")
     return replace(settings, similarity="vector", centre="none", choose="first")
 
 

@@ -49,7 +49,7 @@ def verdict(test: str, published: str, margin: float, ours: Estimate | str) -> s
         return REPRODUCED
     if fails:
         return NOT_REPRODUCED
-    return TOO_CLOSE if test == "above" and margin == 0 else UNDECIDED
+    return TOO_CLOSE if test == "above" and margin == 0 and not np.isnan(low) else UNDECIDED
 
 
 def expectation(claim: Any) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 # Each pattern with its explanation.
 TERMS = {
     r"\[-?\d": "Two numbers in brackets are a 95% interval: the range in which the true value probably lies.",
+    r"\bevents\b": "Events are purchases, plays or clicks: signs of interest with no rating.",
     r"\bRMSE\b": "RMSE is the typical distance between a predicted rating and the real one; lower is better.",
     r"\bMAE\b": "MAE is the average distance between a predicted rating and the real one; lower is better.",
     r"\bnDCG\b": "nDCG says how near the top of a list a user's liked items come, from 0 to 1.",
@@ -14,6 +15,7 @@ TERMS = {
     r"\bcoverage\b": "Coverage is the share of the items, or of the cases, that a model can serve.",
     r"\blong tail\b": "The long tail is all items but the most popular, which hold a third of the ratings.",
     r"\b(genetic algorithm|GA)\b": "A genetic algorithm (GA) searches by mixing the best settings so far.",
+    r"\bfitness\b": "Fitness is the MAE if 0 is predicted where the model has no opinion; lower is better.",
     r"\buser-based\b": "User-based filtering predicts from the most similar users, the neighbours.",
     r"\bschemes?\b": "A scheme is a choice of means to predict from; scheme 6 keeps the most.",
     r"\bgrids?\b": "A grid is the number of user clusters by the number of item clusters.",

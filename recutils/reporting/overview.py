@@ -9,9 +9,10 @@ import pandas as pd
 from IPython.display import display
 from markupsafe import Markup
 
-from recutils.reporting.claims import JUDGED
+from recutils.reporting.claims import JUDGED, NOT_RUN
 from recutils.reporting.glossary import Glossary
 from recutils.reporting.html import render
+from recutils.reporting.sentences import listed
 from recutils.reporting.sheets import read_sheet
 from recutils.reporting.study_run import StudyRun
 from recutils.reporting.verdicts import JudgedClaim, judged_claims
@@ -41,18 +42,39 @@ class Answer:
         return list(dict.fromkeys((row["data"], row["text"]) for row in rows))
 
     @property
+    def is_skipped(self) -> bool:
+        """True if no part of the study could apply to the data."""
+        return bool(self.texts("skipped")) and not self.texts("finding", "added")
+
+    @property
     def judged(self) -> list[JudgedClaim]:
         """All of the study's published claims."""
         return judged_claims(self.study.number, self.claims)
 
 
 def headlines(claims: Iterable[JudgedClaim]) -> dict[tuple[str, str], list[JudgedClaim]]:
-    """Judged claims by their sentence and verdict, since one sentence may be tested on several data sets."""
+    """Claims by their sentence and verdict, since one sentence may be tested on several data sets.
+
+    A claim is left out unless it is judged on its own data or in a second look.
+    """
     groups: dict[tuple[str, str], list[JudgedClaim]] = {}
     for one in claims:
-        if one.is_judged:
+        if any(result.verdict in JUDGED for result in (one.result, *one.second_looks)):
             groups.setdefault((one.claim.claim, one.result.verdict), []).append(one)
     return groups
+
+
+def judged_on(claims: Iterable[JudgedClaim]) -> str:
+    """Which data these claims were judged on, and which of the results are recorded ones."""
+    places: dict[str, list[str]] = {}
+    for one in claims:
+        if one.result.verdict == NOT_RUN:
+            opening = "Not yet run on"
+        else:
+            opening = "Recorded on" if one.result.recorded else "This run, on"
+        stand_in = f" (in place of {one.claim.stands_in_for})" if one.claim.stands_in_for else ""
+        places.setdefault(opening, []).append(one.result.data + stand_in)
+    return " ".join(f"{opening} {listed(data)}." for opening, data in places.items())
 
 
 def tally(claims: Iterable[JudgedClaim]) -> str:
@@ -70,6 +92,7 @@ def overview(summary: Answer, answers: list[Answer], is_own_data: bool, links: b
         links=links,
         glossary=Glossary(),
         headlines=headlines,
+        judged_on=judged_on,
         tally=tally,
     )
 

@@ -42,11 +42,16 @@ def write_report(
     folder = path.parent
     answers = [Answer.read(section.study, folder, section.remark) for section in sections]
     shown = [section for section in sections if section.executions]
+    skipped = [answer.study for answer in answers if answer.is_skipped]
     parameters = [one for section in shown for one in section.executions.values()]
     is_own_data = any(one["data"] not in DATASETS for one in parameters)
     if is_own_data:  # its owner comes for the choice of a model
         shown.sort(key=lambda section: section.study != registry.SUMMARY)
-    data = {row["data"]: row for answer in answers for row in answer.data.astype(object).fillna("").to_dict("records")}
+    data = {
+        row["data"]: row
+        for answer in answers
+        for row in answer.data.astype(object).fillna("").to_dict("records")
+    }
 
     *study_answers, summary = answers
     page = str(
@@ -54,7 +59,13 @@ def write_report(
             "report.html",
             is_own_data=is_own_data,
             overview=overview(summary, study_answers, is_own_data, links=True),
-            sections=[(section, _pages(section, folder, is_own_data)) for section in shown],
+            sections=[
+                (
+                    section,
+                    [] if is_own_data and section.study in skipped else _pages(section, folder, is_own_data),
+                )
+                for section in shown
+            ],
             data=data,
             seed=parameters[0]["seed"],
             profile=profile,

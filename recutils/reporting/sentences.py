@@ -28,11 +28,14 @@ def versus(first: str, second: str, margin: Estimate, measure: str) -> str:
     """A clause on which of two is better. `margin` is positive where the first is."""
     if pd.isna(margin.value):
         return f"{first} and {second} were not both measured"
+    if pd.isna(margin.low):
+        return f"there are too few users to compare {first} with {second} in {measure}"
     if margin.low > 0:
         return f"{first} beats {second} by {margin} in {measure}"
     if margin.high < 0:
         return f"{second} beats {first} by {-margin} in {measure}"
-    return f"{first} and {second} cannot be told apart in {measure}: the difference is {margin}"
+    gap = -margin if margin.value < 0 else margin
+    return f"{first} and {second} cannot be told apart in {measure}: the gap is {gap}"
 
 
 def winner(scores: pd.Series, metric: Metric | str, label: str = "") -> str:
@@ -44,10 +47,7 @@ def winner(scores: pd.Series, metric: Metric | str, label: str = "") -> str:
         return f"{opening}, but cannot be told apart from {rivals}"
     if len(standing) == 1:  # it is alone, or has no interval
         return opening
-    second, higher = best(scores.drop(top), metric), oriented(scores, metric)
-    return (
-        f"{opening}, and surely beats all the others: the next, {second}, by {higher[top] - higher[second]}"
-    )
+    return f"{opening}, and {_sure_lead(scores, metric)}"
 
 
 def advice(purpose: str, scores: pd.Series, metric: Metric | str, simple: Any, described: str) -> str:
@@ -64,5 +64,11 @@ def advice(purpose: str, scores: pd.Series, metric: Metric | str, simple: Any, d
         return f"{text} {listed(close)} may be as good: the gap is within chance."
     if len(standing) == 1:
         return text
-    second, higher = best(scores.drop(top), metric), oriented(scores, metric)
-    return f"{text} It surely beats all the others: the next, {second}, by {higher[top] - higher[second]}."
+    return f"{text} It {_sure_lead(scores, metric)}."
+
+
+def _sure_lead(scores: pd.Series, metric: Metric | str) -> str:
+    top, higher = best(scores, metric), oriented(scores, metric)
+    second = best(scores.drop(top), metric)
+    rivals = "all the others: the next, {}," if scores.map(float).count() > 2 else "{}"
+    return f"surely beats {rivals.format(second)} by {higher[top] - higher[second]}"

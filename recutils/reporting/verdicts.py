@@ -52,14 +52,17 @@ def recorded_table(study: int, name: str) -> pd.DataFrame:
 def judged_claims(study: int, fresh: pd.DataFrame) -> list[JudgedClaim]:
     """All of a study's claims. `fresh` holds this run's rows of the claims table, if there are any.
 
-    The result on a claim's own data set is this run's if there is one, and otherwise the recorded one.
+    The result on a claim's own data set is this run's if it measured one, and otherwise the recorded one.
+    A recorded verdict lapses if the claim has since been given another expectation.
     """
     fresh_rows = fresh.to_dict("records")
     recorded_rows = recorded_table(study, "claims").to_dict("records")
     judged = []
     for claim in published_claims(study).itertuples():
-        now, before = _results(claim, fresh_rows), _results(claim, recorded_rows, recorded=True)
+        still_valid = [row for row in recorded_rows if row["published"] == expectation(claim)]
+        now, before = _results(claim, fresh_rows), _results(claim, still_valid, recorded=True)
         on_its_data = [result for result in now + before if result.data == claim.data]
+        on_its_data.sort(key=lambda result: result.verdict == NOT_RUN)
         missing = Result(claim.data, Cell("–"), NOT_RUN)
         second_looks = [result for result in now if result.data != claim.data]
         judged.append(JudgedClaim(claim, on_its_data[0] if on_its_data else missing, second_looks))

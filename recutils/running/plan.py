@@ -110,7 +110,7 @@ def _job(study: registry.Study, declared: dict[str, Any], profile: str, given: d
     for entry in entries:
         if entry not in missing:
             parameters = usual | dict(study.for_data.get(entry, {})) | given | {"data": entry}
-            parameters["items"] = parameters["items"] and _file(str(parameters["items"]))
+            parameters["items"] = _file(str(parameters["items"])) if parameters["items"] else ""
             ending = f"_{slug(Path(entry).name)}" if executions else ""
             executions[f"{study.notebook}{ending}.ipynb"] = parameters
     return Job(study, executions, missing)
@@ -134,6 +134,8 @@ def _require(kind: str, name: str, known: Collection[str]) -> None:
 
 def _check_kind(name: str, value: Any, usual: Any) -> None:
     """Refuse a slip such as `-p seed one` now, not in the middle of a study."""
+    if name == "seed" and (type(value) is not int or value < 0):
+        raise RunError(f"The parameter 'seed' takes a whole number such as 0, not {value!r}.")
     if usual is not None and value is not None and name != "data" and _kind(value) != _kind(usual):
         raise RunError(f"The parameter {name!r} takes {_kind(usual)} such as {usual!r}, not {value!r}.")
 

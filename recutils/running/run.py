@@ -9,12 +9,13 @@ from typing import Any
 
 import pandas as pd
 
+from recutils import bundle
 from recutils.data.datasets import DATASETS, is_missing
 from recutils.data.opening import open_data
 from recutils.reporting.report import Section, write_report
 from recutils.running.execute import execute
 from recutils.running.outputs import REPORT, Outputs, files_of
-from recutils.running.plan import Job, notebook_path, plan, text_digest
+from recutils.running.plan import Job, RunError, digest, notebook_path, plan, text_digest
 from recutils.sweeps import cluster
 
 LIBRARIES = ("recutils", "numpy", "scipy", "pandas", "numba", "matplotlib", "papermill")
@@ -29,13 +30,17 @@ def run(wanted: list[str], profile: str, given: dict[str, Any], out: Path, sched
             print(f"Sweeps will run on {scheduler}.")
     _check_data(chosen)
     outputs, versions = Outputs(out), _versions()
+    code = text_digest([versions, [digest(path) for path in sorted(bundle.PACKAGE.rglob("*.py"))]])
+    at_start = {job.study.number: job.inputs() for job in jobs}
     with outputs.opened():
         outputs.reserve(chosen)
         sections, records = [], {}
         for job in jobs:
-            inputs = job.inputs() | {"versions": text_digest(versions)}
+            inputs = at_start[job.study.number] | {"versions": code}
             if job in chosen:
                 _execute_on_each_data_set(job, outputs.stage, scheduler)
+                if job.inputs()["data"] != inputs["data"]:
+                    raise RunError("A data file changed during the run. Run it again once the file is final.")
                 time = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
                 files = files_of(job, outputs.stage)
                 record = {"key": text_digest(inputs), "inputs": inputs, "files": files, "time": time}
@@ -90,7 +95,7 @@ def _difference(record: dict[str, Any], inputs: dict[str, Any]) -> str:
         "seed": f"come from seed {earlier['seed']}",
         "parameters": "come from other parameters",
         "notebook": "come from another version of the notebook or its claims",
-        "versions": "come from other versions of the libraries",
+        "versions": "come from another version of recutils or its libraries",
     }
     changed = [reason for name, reason in reasons.items() if earlier[name] != inputs[name]]
     return changed[0] if changed else "have been edited, or are incomplete"

@@ -34,10 +34,11 @@ class Evaluator(PredictionEvaluator):
     A user's list is their top k predictions, so predict every unseen item to rank the whole catalogue.
 
     Args:
-        ratings_df: The true ratings, or a frame of them with the columns user, item and rating.
+        ratings_df: The true ratings, or a frame of them with the columns user, item and rating. A `Split`
+            gives the same figures as `compare`, which leaves out repeats of training events.
         predictions_df: A frame with the columns user, item and prediction. Study 5 needs none.
-        threshold: Ratings from here up are relevant. The default is 4 on five stars, and otherwise the
-            top quarter of the scale.
+        threshold: Ratings from here up are relevant. Events take none. The default is `Ratings.liked`, of
+            the training set if there is one; for a frame that looks like five stars it is 4.
     """
 
     def compare_cf_methods(self, k: int = 5, seed: int = 0) -> pd.DataFrame:

@@ -198,7 +198,7 @@ def spread_of_runs(values: Iterable[float], limits: tuple[float, float] = (0, np
     """The mean of the runs that have a value, with the interval in which 95% of single runs would fall.
 
     A published figure from one run is judged against this. There is no interval if it would rest on fewer
-    than three runs, or fill the `limits` of what is possible: then no figure could fail.
+    than three runs, or cover over half of the `limits` of what is possible: then few figures could fail.
     """
     known = np.array([value for value in values if not np.isnan(value)], float)
     n_runs = len(known)
@@ -207,4 +207,5 @@ def spread_of_runs(values: Iterable[float], limits: tuple[float, float] = (0, np
     scale = known.std(ddof=1) * np.sqrt(1 + 1 / n_runs)
     quantiles = known.mean() + scale * stdtrit(n_runs - 1, _LEVELS)
     spread = Estimate(np.append(known.mean(), quantiles.clip(*limits)))
-    return exact(spread.value) if (spread.low, spread.high) == limits else spread
+    lowest, highest = limits
+    return exact(spread.value) if spread.high - spread.low > (highest - lowest) / 2 else spread

@@ -106,6 +106,7 @@ def test_the_weakest_margin_is_the_most_refuted_or_else_the_least_sure():
     small, unsure, wild = between(0.1, 0.2), between(-1, 5), between(-20, 1)
     refuted, worse = between(-4, -0.5), between(-3, -2)
     assert weakest([small, unsure]) is unsure
+    assert weakest([unsure, small - small]).high == 0  # an exact tie is surely no lead
     assert weakest([wild, refuted, worse, small]) is worse
     assert np.isnan(weakest([small, not_measured()]).value)
 
@@ -160,9 +161,7 @@ def test_intervals_over_runs_cover_the_mean_over_both_users_and_seeds():
 
 def test_only_models_with_a_seed_are_repeated(planted):
     split, seeds = ru.random_split(planted), spawn_seeds(0, 3)
-    table = over_seeds(
-        evaluate, {"fixed": ru.ItemMean(), "seeded": ru.BiasedMF()}, seeds, split, ["RMSE"]
-    )
+    table = over_seeds(evaluate, {"fixed": ru.ItemMean(), "seeded": ru.BiasedMF()}, seeds, split, ["RMSE"])
     runs = [evaluate({"seeded": ru.BiasedMF(seed=seed)}, split, ["RMSE"]) for seed in seeds]
     assert len({run.RMSE["seeded"].value for run in runs}) > 1
     assert table.RMSE["seeded"].value == pytest.approx(np.mean([run.RMSE["seeded"].value for run in runs]))

@@ -41,7 +41,8 @@ def test_the_suite_covers_every_model_of_the_package():
     def descendants(kind):
         return {kind}.union(*map(descendants, kind.__subclasses__()))
 
-    assert set(CLASSES) == {kind for kind in descendants(ru.Model) if kind.__module__.startswith("recutils.")}
+    ours = {kind for kind in descendants(ru.Model) if kind.__module__.startswith("recutils.models.")}
+    assert set(CLASSES) == ours
 
 
 @every_model

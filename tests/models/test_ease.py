@@ -4,7 +4,7 @@ import pytest
 
 import recutils as ru
 from recutils.data.matrices import single_row
-from recutils.models.preferences import preference_matrix
+from recutils.models.preferences import Preference
 
 
 def random_ratings(users, items):
@@ -61,7 +61,7 @@ def test_inverse_over_several_blocks(shape):
 def test_preferences_are_the_same_on_any_scale():
     def preferences(ratings, scale):
         profile = single_row(np.arange(len(ratings)), np.array(ratings, float), len(ratings))
-        return preference_matrix(profile, scale, emphasis=2).data
+        return Preference(scale, emphasis=2)(profile).data
 
     np.testing.assert_allclose(preferences([1, 3, 5], (1, 5)), [0.04, 0.36, 1], rtol=1e-6)
     np.testing.assert_allclose(preferences([-10, 0, 12], (-10, 10)), [0.04, 0.36, 1], rtol=1e-6)

@@ -167,7 +167,7 @@ def test_one_outlier_does_not_turn_likes_into_dislikes(table):
     ratings = table(("a", 0, 30), ("a", 1, 40), ("b", 3, 1000), ("b", 2, 2), ("c", 4, 3))
     fitted = ru.ContentBased().fit(ratings.with_items(pd.DataFrame({"artistId": [11, 11, 11, 12, 12]})))
     assert fitted.recommend("a").item[0] == 2
-    assert fitted.explain(pd.Series({0: 50}), 2).reason.tolist() == ["artistId: 11"]
+    assert fitted.explain(pd.Series({0: 50}).rename_axis("item"), 2).reason.tolist() == ["artistId: 11"]
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ CLAIMS = """study,key,part,headline,claim,measure,test,published,margin,data,sta
 1,mae,errors,,The MAE is as published.,,value,0.88,0.02,epinions,,own,
 """
 RECORDED = """data,study,key,judged on,claim,published,ours,low,high,verdict,reason
-ml-100k,1,mae,ml-100k,The MAE is as published.,0.72,0.725,0.71,0.74,reproduced,
+ml-100k,1,mae,ml-100k,The MAE is as published.,0.72 ± 0.02,0.725,0.71,0.74,reproduced,
 ml-100k,1,order,ml-100k,A beats B.,over 0,-0.25,-0.3,-0.2,not reproduced,
-ml-100k,1,f1,ml-100k,F1 is as published.,0.6,0.5,0.4,0.6,not comparable,
+ml-100k,1,f1,ml-100k,F1 is as published.,0.6 ± 0.02,0.5,0.4,0.6,not comparable,
 """
 
 

@@ -6,7 +6,9 @@ from recutils import bundle
 from recutils.data.ratings import Source
 from recutils.evaluation.intervals import DRAWS, Estimate, exact, not_measured
 from recutils.reporting.claims import judge, published_claims, verdict
+from recutils.reporting.overview import judged_on
 from recutils.reporting.sentences import advice, versus, winner
+from recutils.reporting.verdicts import judged_claims
 from recutils.studies.registry import STUDIES
 
 
@@ -44,7 +46,7 @@ def between(low, high):
         ("alike", "", 0.05, between(-0.04, 0.06), "undecided"),
         ("alike", "", 0.05, between(0.1, 0.2), "not reproduced"),
         # Nor does a number with no interval.
-        ("above", "", 0, exact(1), "cannot be told apart"),
+        ("above", "", 0, exact(1), "undecided"),
         ("alike", "", 0.05, exact(0), "undecided"),
         ("within", "29", 0, between(10, 30), "reproduced"),
         ("within", "29", 0, between(30, 50), "not reproduced"),
@@ -88,6 +90,25 @@ def test_every_claim_is_on_data_that_the_paper_profile_runs_and_has_a_recorded_v
     recorded = recorded[recorded["data"] == recorded["judged on"]]
     wanted = claims.loc[claims.data != "netflix", ["key", "data", "claim"]]
     assert sorted(recorded[["key", "data", "claim"]].values.tolist()) == sorted(wanted.values.tolist())
+    shown = judged_claims(study.number, pd.DataFrame())
+    assert all(one.result.recorded for one in shown if one.claim.data != "netflix")
+
+
+def test_a_recorded_verdict_stands_unless_it_is_measured_anew_or_its_claim_is_edited(claims):
+    def on_order(fresh):
+        return next(one for one in judged_claims(1, fresh) if one.claim.key == "order")
+
+    def fresh(measured):
+        return judge(claims, Source("ml-100k", published=True), measured, {}).assign(data="ml-100k")
+
+    unmeasured, measured = on_order(fresh({})), on_order(fresh({"order": between(1, 2)}))
+    assert (unmeasured.result.verdict, measured.result.verdict) == ("not reproduced", "reproduced")
+    place = "ml-100k (in place of a private set)"
+    assert judged_on([measured, unmeasured]) == f"This run, on {place}. Recorded on {place}."
+
+    path = bundle.DATA / "published" / "claims.csv"
+    path.write_text(path.read_text().replace("above,,0,", "above,,-0.5,"))
+    assert on_order(pd.DataFrame()).result.verdict == "not run"
 
 
 def test_sentences_claim_only_what_the_interval_allows():
@@ -95,6 +116,9 @@ def test_sentences_claim_only_what_the_interval_allows():
     assert versus("A", "B", between(-0.3, -0.1), "MAE").startswith("B beats A by 0.200")
     assert "cannot be told apart" in versus("A", "B", between(-0.1, 0.3), "MAE")
     assert "not both measured" in versus("A", "B", not_measured(), "MAE")
+    assert "too few users" in versus("A", "B", exact(0.9), "MAE")
+    assert verdict("above", "", 0, exact(-0.9)) == "undecided"
+    assert versus("A", "B", between(0.0002, 0.0006), "MAE").endswith("0.0004 [0.0002, 0.0006] in MAE")
 
 
 def test_advice_says_how_sure_it_is():
@@ -102,7 +126,8 @@ def test_advice_says_how_sure_it_is():
         return advice("To predict", pd.Series(scores), "RMSE", "mean", "the mean")
 
     mean, best = between(1.0, 1.1), between(0.5, 0.6)
-    assert "use a. " in on(mean=mean, a=best) and "surely beats all" in on(mean=mean, a=best)
+    assert "use a. " in on(mean=mean, a=best) and "surely beats mean by 0.500" in on(mean=mean, a=best)
+    assert "all the others: the next, b," in on(mean=mean, a=best, b=between(0.8, 0.9))
     assert "b may be as good" in on(mean=mean, a=best, b=between(0.8, 0.4))
     assert "no model surely beats the mean" in on(mean=mean, a=between(1.2, 0.5))
     assert "too few users" in on(mean=exact(1), a=exact(0.5))

@@ -240,12 +240,12 @@ def test_the_slider_follows_the_scale(table, values, scale, expected):
 
 
 @pytest.mark.parametrize("rating", [0, 1, 1 / 3])
-def test_constant_ratings_need_no_slider(planted, rating):
+def test_constant_ratings_are_events_and_need_no_slider(planted, rating):
     ratings = ru.Ratings.from_frame(planted.to_frame().assign(rating=rating))
     explorer = Explorer(ratings.with_items(planted.item_attributes), APPROACHES)
     assert explorer.rating not in explorer.children[0].children
     rate(explorer, "film 1")
-    assert explorer.rated == {"i01": rating}
+    assert explorer.rated == {"i01": 1}
     assert "required genres: Drama" in explorer.lists["Knowledge"].value
 
 

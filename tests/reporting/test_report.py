@@ -25,7 +25,7 @@ def shown(data, *tags):
 def report(tmp_path, claims):
     """Write a report on two small notebooks, for a data set's name or a file's."""
 
-    def write(label):
+    def write(label, kind="finding"):
         data = label if label == "ml-small" else str(tmp_path / label)
         figure, png = Figure(figsize=(12, 3)), io.BytesIO()
         figure.subplots().plot([1, 3, 2])
@@ -58,14 +58,14 @@ def report(tmp_path, claims):
                     "sha256": "c0ffee",
                     "notes": "<u>blank</u>",
                 },
-                "findings": {"part": "all", "kind": "finding", "text": finding},
+                "findings": {"part": "all", "kind": kind, "text": finding},
             }
             if name == "01_first" and label == "ml-small":
                 result = {"ours": 0.2, "low": 0.1, "high": 0.3, "verdict": "reproduced", "reason": ""}
                 tables["claims"] = {"key": "order", "judged on": "ml-100k", **result}
-            for kind, row in tables.items():
+            for table, row in tables.items():
                 write_sheet(
-                    pd.DataFrame([{"data": label, **row}]), tmp_path / f"tables/{name[:2]}_{kind}.csv"
+                    pd.DataFrame([{"data": label, **row}]), tmp_path / f"tables/{name[:2]}_{table}.csv"
                 )
             parameters = {"seed": 7, "data": data, "reading": {}, "grids": [2, 5]}
             sections.append(Section(Study(name, name[3:]), {f"{name}.ipynb": parameters}, "2027-01-01"))
@@ -119,3 +119,9 @@ def test_in_a_browser_it_is_offline_and_keeps_text_as_text(page, report):
 
 def test_nothing_is_lost_on_paper_or_on_a_phone(report, check_layout):
     check_layout(report("ml-small"))
+
+
+def test_a_study_that_cannot_apply_gives_its_reason_and_not_its_pages(report):
+    text = body(report("mine.csv", kind="skipped"))
+    assert "RMSE is low." in text and "does not apply" in text
+    assert "A wide table." not in text

@@ -246,7 +246,7 @@ def test_the_spread_of_runs_is_students_prediction_interval_within_the_limits():
     assert spread_of_runs([9, 10, 11], limits=(8, 100)).low == 8
 
 
-def test_a_spread_that_no_figure_could_fail_is_no_interval():
-    for spread in (spread_of_runs([9, 11]), spread_of_runs([9, 10, 11], limits=(8, 12))):
+def test_a_spread_that_few_figures_could_fail_is_no_interval():
+    for spread in (spread_of_runs([9, 11]), spread_of_runs([9, 10, 11], limits=(0, 19))):
         assert ends(spread) == pytest.approx((10, np.nan, np.nan), nan_ok=True)
     assert np.isnan(spread_of_runs([]).value)

@@ -9,6 +9,8 @@ from recutils.data.reading.grades import NO_POINTS, POINTS, spelling
 from recutils.data.reading.table import TEXT, Table
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "\\n"]
+YES = ["true", "yes", "y", "like", "up"]
+NO = ["false", "no", "n", "dislike", "down"]
 _GROUPING = {".": ",' \xa0\u202f", ",": ".' \xa0\u202f"}  # what may separate thousands, by decimal mark
 
 

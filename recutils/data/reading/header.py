@@ -67,7 +67,7 @@ def _find_start(rows: Rows, is_name: Callable[[str], bool]) -> tuple[int, bool]:
     if names[first] >= 2 or _numbers_the_items(top[first], is_name):
         return first, True
     if any(map(is_value, top[first])):
-        return first, False
+        return first, _letters_the_items(top[first], top[first + 1 :])
     return first, names[first] == 1 or not _is_like_the_rest(top[first], rows.select(slice(first + 1, None)))
 
 
@@ -77,6 +77,14 @@ def _numbers_the_items(row: list[str], is_name: Callable[[str], bool]) -> bool:
     if not all(map(str.isdecimal, items)) or len(set(items)) < max(len(items), 2):
         return False
     return is_name(corner) if corner else len(items) > 3 and items == sorted(items, key=int)
+
+
+def _letters_the_items(row: list[str], below: list[list[str]]) -> bool:
+    """Whether this heads a matrix with letters that only look like grades, as in "user,A,B" above numbers."""
+    values = [cell for cell in row if is_value(cell)]
+    under = [cell for other in below for cell in other[1:] if is_value(cell)]
+    are_letters = len(set(values)) == len(values) > 1 and all(spelling(cell) in POINTS for cell in values)
+    return are_letters and bool(under) and not any(spelling(cell) in POINTS for cell in under)
 
 
 def _is_like_the_rest(row: list[str], below: Rows) -> bool:

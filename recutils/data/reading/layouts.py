@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recutils.data.reading import cells, names
+from recutils.data.reading.grades import spelling
 from recutils.data.reading.header import TOP
 from recutils.data.reading.names import Column
 from recutils.data.reading.rows import Rows
@@ -52,6 +53,7 @@ def take_lists(table: Table, rows: Rows, is_name: Callable[[str], bool], header:
         users = rows.column(0).str.removesuffix(":")
     table.cells = pd.DataFrame({0: users.loc[items.index].array, 1: items.array}, items.index)
     table.header = ["user", "item"]
+    table.origins = {0: "the first column", 1: "the lists"}
     table.layout = "lists"
     table.notes.insert(0, f"Read {counted(len(rows), 'line')}, each as a user and then their items.")
 
@@ -113,6 +115,7 @@ def melt(
     user: Column | list[Column] | None,
     item: Column | list[Column] | None,
     timestamp: Column | list[Column] | None,
+    unrated: list[float | str],
 ) -> None:
     """Replace a matrix by its cells that are not empty. `item` lists the items' columns, if it is given."""
     has_counts = not table.header and _start_with_counts(table)
@@ -120,10 +123,11 @@ def melt(
     if not labels and not has_counts:
         labels = as_list(_label_column(table))
     times = names.candidates(table, "timestamp")[:1]
-    if timestamp not in (None, False, "none"):
-        times = [names.named(table, "timestamp", name) for name in as_list(timestamp)][:1]
+    if timestamp not in (None, "none"):
+        times = [names.named(table, "timestamp", name) for name in as_list(timestamp)]
     others = [at for at in table.cells.columns[int(has_counts) :] if at not in labels + times]
-    columns = [names.named(table, "item", name) for name in as_list(item)] or _item_columns(table, others)
+    columns = [names.named(table, "item", name) for name in as_list(item)]
+    columns = columns or _item_columns(table, others, unrated)
     if not columns:
         raise DataError(f"{table.name} has no columns of ratings. List them with {table.option('item')}.")
 
@@ -135,9 +139,10 @@ def melt(
         f"Read a matrix: {counted(len(table.cells), 'row')} of {row_role}s, {named_by}, "
         f"and {counted(len(columns), 'column')} of {column_role}s.",
     )
-    if unused := len(set(others) - set(columns)):
+    if unused := sorted(set(others) - set(columns)):
         table.warn(
-            f"Left out {counted(unused, 'other column')}. To choose columns, use {table.option('item')}."
+            f"Left out {table.labels(unused)}. To choose columns, use {table.option('item')}. "
+            f"If a word in them means 'not rated', use {table.option('unrated')}."
         )
 
     height = len(table.cells)
@@ -153,8 +158,11 @@ def melt(
         column_role: pd.array(_column_ids(table, columns), "string[pyarrow]")[column],
         "rating": values.array[kept],
     }
-    if times and timestamp not in (False, "none"):
-        melted["timestamp"] = table.cells[times[0]].array[row]
+    origins = [table.labels(labels) if labels else "the row numbers", "the header", "the matrix"]
+    if times and timestamp != "none":
+        melted["timestamp"] = cells.joined(table.cells[times]).array[row]
+        origins.append(table.labels(times))
+    table.origins = dict(enumerate(origins))
     table.cells = pd.DataFrame(dict(enumerate(melted.values())), table.cells.index[row])
     table.header = list(melted)
     table.header_is_sure = True
@@ -162,16 +170,18 @@ def melt(
     table.layout = "matrix"
 
 
-def _item_columns(table: Table, others: list[int]) -> list[int]:
+def _item_columns(table: Table, others: list[int], unrated: list[float | str]) -> list[int]:
     if grid := [at for at in _grid_columns(table) if at in others]:
         return grid
     about_the_row = [at for at in others if re.fullmatch("age|year|total|sum|mean|average", _name(table, at))]
-    return [
-        at
-        for at in others
-        if at not in about_the_row
-        and (cells.holds_values(table.cells[at]) or cells.sample(table.cells[at]).empty)
-    ]
+    codes = [spelling(code) for code in unrated]
+
+    def holds_ratings(column: pd.Series) -> bool:
+        rated = cells.sample(column)
+        rated = rated[[spelling(cell) not in codes for cell in rated]]
+        return rated.empty or cells.holds_values(rated)
+
+    return [at for at in others if at not in about_the_row and holds_ratings(table.cells[at])]
 
 
 def _name(table: Table, column: int) -> str:

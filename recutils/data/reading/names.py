@@ -19,6 +19,7 @@ _ITEMS = (
 )
 _ID = "(id|code|number|num|nbr|no|nr|key)"
 _ACTS = "invoice|order|purchase|transaction|event|click|view|visit|play|listen|checkin"
+_QUANTITY = "(order|total|line|lineitem|item|product)?(quantity|qty)(ordered|sold)?"
 _TERMS = "(academic)?(term|semester|sem|quarter)(code|name|id)?"
 # For each role (what a column holds), patterns for its name, the most certain first.
 # If two columns match the first pattern that any column matches, the user must choose.
@@ -26,7 +27,7 @@ _NAMES = {
     "user": [f"(id)?({_USERS}){_ID}?", f"({_USERS})name|uid|sid|steamid|emplid"],
     "item": [
         f"(id)?({_ITEMS}){_ID}?|isbn(10|13)?|asin|sku",
-        f"parentasin|(stock|article|app|video|venue|location|poi){_ID}",
+        f"parentasin|(stock|article|app|video|venue|location|poi){_ID}|(lineitem|variant)sku",
         f"(subject|class|session|section){_ID}?",
         f"({_ITEMS})?title|({_ITEMS})name|iid",  # iid is as often an instructor
     ],
@@ -36,7 +37,7 @@ _NAMES = {
         "gradepoints?|marks|grades|rate|value",
     ],
     "count": [
-        "(order|total)?(quantity|qty)(ordered|sold)?|counts?|cnt|freq(uency)?|weight|"
+        f"{_QUANTITY}|counts?|cnt|freq(uency)?|weight|"
         "(n|num|total)?(plays|listens|scrobbles|clicks|views|visits|purchases|checkins)|"
         f"({_ACTS})counts?|times(played|bought|viewed)",
         "(hours|minutes|ms)(played|watched)|hours|playtime(forever)?",
@@ -58,7 +59,13 @@ _KINDS = {
     "term": _TERMS,
     "year of term": "(academic|school|term)?year",
     "person": "(full|your)?name|email(address)?|id",
-    "part of course": f"(dept|department|subject|prefix){_ID}?|course|(course|catalog)?(number|num|nbr|no)",
+    "part of course": (
+        f"(dept|department|subject|prefix|catalog(ue)?){_ID}?|course|(course)?(number|num|nbr|no)"
+    ),
+    "act": _ACTS,
+    "quantity": _QUANTITY,
+    "own id": "id|handle",
+    "description": f"({_ITEMS})?description",
     "not a rating": (
         f".*{_ID}|id.*|.*(price|cost|revenue|year|date|time|zip|latitude|longitude)|({_ACTS})|"
         "age|lat|lon|lng|month|day|hour|week|weekday|index|row|session|category|discount"
@@ -131,15 +138,22 @@ def usual(table: Table, role: str, taken: list[int]) -> int | None:
     with_ids = {re.sub(affix, "", name) for name in best.values() if re.search(affix, name)}
     found = [at for at, name in best.items() if name not in with_ids]  # "course id" rather than "course"
     if not found:
+        # A description will do as a title, but only beside an id: a title on its own becomes the id.
+        if role == "title" and candidates(table, "item") + _matching(table, "id"):
+            return next(iter(of_kind(table, "description")), None)
         return None
     if role in ("year", "genres"):  # no option chooses these
         return found[0]
     if len(found) > 1 and role != "title":
         rivals = " or ".join(f"{table.header[at]!r} (column {at + 1})" for at in found)
         raise DataError(f"In {table.name} the {role} could be {rivals}. Choose with {table.option(role)}.")
+    took = ""
+    if role == "item" and table.flag != "--":  # a catalogue, which has no other note of what was read
+        tiers.append(of_kind(table, "own id"))
+        took = f"Took the item from {table.label(found[0])}. "
     if others := [repr(table.header[at]) for tier in tiers for at in tier if at != found[0]]:
         table.notes.append(
-            f"To take the {role} from {' or '.join(others)} instead, use {table.option(role)}."
+            f"{took}To take the {role} from {' or '.join(others)} instead, use {table.option(role)}."
         )
     return found[0]
 

@@ -15,6 +15,7 @@ from recutils.data.reading.table import Table
 from recutils.errors import DataError, counted
 
 _NO_ID = {*cells.BLANKS, "unknown", "guest", "anonymous", "missing", "undefined", "<na>", "tba", "tbd"}
+_GUESTS = ("0", "-1")  # shops put every order with no account under one such customer
 _USUAL_CODES = [-999, -99, -9, -1, 99, 999, 9999]  # for "not rated"
 _PRODUCT_CODE = r"B0[0-9A-Z]{8}|\d{9}X|0\d{9}|97[89]\d{10}|tt\d{7,}"  # ASIN, ISBN or IMDb
 
@@ -36,7 +37,11 @@ def check_lines(table: Table, roles: Roles) -> None:
 
 
 def check_missing_ids(table: Table, frame: pd.DataFrame, roles: Roles) -> None:
-    """Ask about a word such as NA that does not behave as one id would."""
+    """Ask about a word such as NA, or a user such as 0, that does not behave as one id would."""
+    rows = frame["user"].value_counts()
+    stands_out = len(rows) > 5 and rows.iloc[0] > max(3 * rows.iloc[1], 10)
+    if stands_out and str(rows.index[0]) in _GUESTS and table.layout not in ("matrix", "lists"):
+        raise _missing_id(table, frame, roles, "user", str(rows.index[0]))
     for role, other in (("user", "item"), ("item", "user")):
         ids = frame[role].cat.categories
         if pd.api.types.is_integer_dtype(ids):
@@ -45,13 +50,19 @@ def check_missing_ids(table: Table, frame: pd.DataFrame, roles: Roles) -> None:
             partners = frame[other][frame[role] == word]
             among_numbers = len(ids) > 2 and ids.drop(word).str.fullmatch(r"\d+(\.0)?").all()
             if partners.duplicated().any() or (role == "user" and among_numbers and len(partners) > 1):
-                raise DataError(
-                    f"In {table.name}, {table.label(roles[role][0])} has {word!r} on "
-                    f"{counted(len(partners), 'row')}, where it seems to stand for a missing {role}. "
-                    f"Leave those rows out with {table.option('missing', word)}, or take the ids from "
-                    f"other columns with {table.option(role)}. "
-                    f"If it is a real id, use {table.option('missing', '')}."
-                )
+                raise _missing_id(table, frame, roles, role, word)
+
+
+def _missing_id(table: Table, frame: pd.DataFrame, roles: Roles, role: str, word: str) -> DataError:
+    other = "item" if role == "user" else "user"
+    rows, others = (frame[of].value_counts().rename(index=str).get(word, 0) for of in (role, other))
+    also = f" Leaving it out also drops {counted(others, 'row')} of {other} {word!r}." if others else ""
+    return DataError(
+        f"In {table.name}, {table.label(roles[role][0])} has {word!r} on {counted(rows, 'row')}, where it "
+        f"seems to stand for a missing {role}. Leave those rows out with {table.option('missing', word)}, or "
+        f"take the ids from other columns with {table.option(role)}.{also} "
+        f"If it is a real id, use {table.option('missing', '')}."
+    )
 
 
 def check_split_ids(table: Table, frame: pd.DataFrame, roles: Roles) -> None:
@@ -100,6 +111,15 @@ def note_order(table: Table, frame: pd.DataFrame, roles: Roles) -> None:
         table.notes.append(note)
 
 
+def note_unused(table: Table, roles: Roles) -> None:
+    """Name the columns that events leave unused, since one may say that a row should not count."""
+    if unused := spare(table, roles):
+        table.notes.append(
+            f"Did not use {table.labels(unused)}. Rows count whatever is there: to leave out some, such as "
+            "refunds, filter the file first."
+        )
+
+
 def check_unrated(table: Table, frame: pd.DataFrame, column: int, unrated: list[float | str]) -> None:
     """Ask about values that seem to mean "not rated"."""
     levels = frame["rating"].value_counts().sort_index()
@@ -109,7 +129,8 @@ def check_unrated(table: Table, frame: pd.DataFrame, column: int, unrated: list[
     elif codes := _codes(levels):
         rows = levels[codes].sum()
         found = " or ".join(f"{code:g}" for code in codes)
-        cause = f"is {found} on {counted(rows, 'row')} ({rows / len(frame):.1%}), unlike the other ratings"
+        where = f"in {counted(rows, 'cell')}" if table.layout == "matrix" else f"on {counted(rows, 'row')}"
+        cause = f"is {found} {where} ({rows / len(frame):.1%}), unlike the other ratings"
     else:
         return
     every = [*unrated, *(int(code) if code.is_integer() else code for code in codes)]
@@ -132,6 +153,10 @@ def _codes(levels: pd.Series) -> list[float]:
         widths_apart = 1 if len(rest) > 2 else 10
         if is_spike and len(end) <= 2 <= len(rest) and gap >= widths_apart * np.ptp(rest):
             return end.index.tolist()
+    # A survey's codes may lie just past its scale, as 8 does after 1 to 5.
+    is_full_scale = split > 3 and values[split - 1] in (4, 5, 7, 10) and (np.diff(values[:split]) == 1).all()
+    if is_full_scale and len(values) - split <= 3 and (levels.iloc[split:].min() >= 5 or levels.sum() >= 100):
+        return values[split:].tolist()
     lowest = float(values[0])
     if lowest in _USUAL_CODES and lowest < 0 <= values[1] and len(levels) > 3:
         return [lowest]

@@ -31,7 +31,7 @@ def read_ratings(
     scale: tuple[float, float] | list[float] | None = None,
     grades: dict[str, float | None] | None = None,
     unrated: float | str | list[float | str] | None = None,
-    missing: str | list[str] | None = None,
+    missing: str | int | list[str | int] | None = None,
     damaged: str | None = None,
     layout: str | None = None,
     encoding: str = "utf-8",
@@ -45,24 +45,30 @@ def read_ratings(
     """Read a file of ratings, or of events such as clicks, plays and purchases.
 
     Columns are found by their usual names, or else taken in the order user, item, rating, time. A file with
-    no ratings holds events. Where a file could mean two things, the error names the option that settles it.
+    no ratings holds events. Each row is then an event, whatever its other columns say, unless its count is 0
+    or less. A return does not cancel its purchase.
+
+    Where a file could mean two things, the error names the option that settles it. An option that the
+    file's layout cannot honour is an error.
 
     Args:
         path: Delimited text, a workbook, Parquet, JSON lines, MatrixMarket or a Netflix training file, which
             may be gzipped or in a zip.
         user: The column of user ids, by name or by number from 1. A list of columns is joined into one id.
         item: The column of item ids, given in the same way. For a matrix, the columns that are items.
-        rating: The column of ratings, which may be numbers or letter grades, or "none" to read events.
-        count: The column of quantities, such as plays, which makes the rows events. With "none", each row
-            counts once.
+        rating: The column of ratings, which may be numbers, letter grades, or true and false (1 and 0).
+            With "none", the rows are events, and a matrix's cells are counts.
+        count: The column of quantities, such as plays, which makes the rows events. True and false are 1
+            and 0. With "none", each event counts once, even a return.
         timestamp: The column of times, or "none" to ignore times. A list joins a year and a term, or a date
             and a time of day.
         scale: The lowest and highest rating. Any rating outside them is an error.
-        grades: The points for each grade, or None for a mark to leave out, as in `{"A": 4, "WF": None}`.
-            By default F to A are worth 1 to 12. A map that gives any points replaces that table.
+        grades: The points for each grade or word, or None for a mark to leave out, as in
+            `{"A": 4, "WF": None}`. By default F to A are worth 1 to 12. A map that gives any points replaces
+            that whole table.
         unrated: A value, such as 0, that means "not rated", or a list of them. Such rows are left out.
-        missing: A word, such as "NA", that stands for a missing id, or a list of them. Such rows are left
-            out, as those with an empty id always are. With "", every word is an id.
+        missing: A value, such as "NA" or 0, that stands for a missing id, or a list of them. Such rows are
+            left out, as those with an empty id always are. With "", every value is an id.
         damaged: "drop" to leave out the rows whose id a spreadsheet has damaged, as in 9.78E+12.
         layout: "rows" for a rating or event a row, "matrix" for a column for each item, or "lists" for a
             user and then their items on each line. By default it is detected.
@@ -89,13 +95,21 @@ def read_ratings(
     table.check("damaged", damaged, "drop")
     table.check("layout", layout, "rows", "matrix", "lists")
     data = files.unpack(table, path, member, likely=r"rating|^u\.data|\.inter$|^user_artists\.")
+    chosen: Chosen = {"user": user, "item": item, "rating": rating, "count": count, "timestamp": timestamp}
+    chosen = {role: "none" if option is False else option for role, option in chosen.items()}
+    for_ratings = {"scale": scale, "grades": grades or None, "unrated": unrated}
     if re.match(rb"\d+:\r?\n\d+[,\r\n]", data):
+        fixed = {**chosen, **for_ratings, "missing": missing, "layout": layout}
+        table.forbid("Netflix's film blocks", fixed | ({"scale": None} if scale == (1, 5) else {}))
         return _netflix(table, data)
 
-    chosen: Chosen = {"user": user, "item": item, "rating": rating, "count": count, "timestamp": timestamp}
     is_name = names.recogniser(*chosen.values())
-    chosen = _arrange(table, formats.load(table, data, is_name, encoding, separator, sheet), chosen, header)
+    rows = formats.load(table, data, is_name, encoding, separator, sheet)
+    chosen = _arrange(table, rows, chosen, header, as_list(unrated))
+    del rows  # the table has its own copy of the cells
     roles = find_roles(table, chosen)
+    if not roles["rating"] and table.layout in ("matrix", "lists"):
+        table.forbid("events", for_ratings)
     questions.check_lines(table, roles)
     if table.layout not in ("matrix", "lists"):
         table.notes.insert(0, describe(table, roles))
@@ -138,6 +152,8 @@ def read_ratings(
                 f"The ratings are all alike, so they are taken as events. {table.option('scale')} keeps them."
             )
             frame = frame.drop(columns="rating")
+    if "rating" not in frame:
+        questions.note_unused(table, roles)
 
     ratings = Ratings.from_frame(frame, scale, Source(table.name, notes=tuple(table.notes)))
     if not ratings.is_events and len(ratings) < len(frame) and ratings.time is None:
@@ -153,21 +169,30 @@ def _netflix(table: Table, data: bytes) -> Ratings:
     return replace(ratings, source=Source(table.name, notes=notes))
 
 
-def _arrange(table: Table, rows: Rows | None, chosen: Chosen, header: int | None) -> Chosen:
+def _arrange(
+    table: Table, rows: Rows | None, chosen: Chosen, header: int | None, unrated: list[float | str]
+) -> Chosen:
     """Give the table one rating or event a row, whatever its layout. Returns the options that still apply."""
     is_name = names.recogniser(*chosen.values())
     is_open = table.layout is None and all(
         chosen[role] in (None, "none") for role in ("item", "rating", "count")
     )
+    named = {role: option for role, option in chosen.items() if option != "none"}
+    as_rows = f" For one rating or event a row, use {table.option('layout', 'rows')}."
     if rows is not None:
         if table.layout == "lists" or (is_open and not header and layouts.are_lists(rows, is_name)):
+            table.forbid("lists of items", named, as_rows)
             layouts.take_lists(table, rows, is_name, header)
             return {"rating": "none"}
         take_table(table, rows, is_name, header)
     elif table.layout == "lists":
         raise DataError(f"{table.option('layout', 'lists')} is only for delimited text and workbooks.")
     if table.layout == "matrix" or (is_open and layouts.is_surely_matrix(table)):
-        layouts.melt(table, chosen["user"], chosen["item"], chosen["timestamp"])
+        as_counts = f" Its cells are ratings, or counts with {table.option('rating', 'none')}."
+        table.forbid(
+            "a matrix", {"rating": named.get("rating"), "count": chosen["count"]}, as_counts + as_rows
+        )
+        layouts.melt(table, chosen["user"], chosen["item"], chosen["timestamp"], unrated)
         return {"count": "rating"} if chosen["rating"] == "none" else {}
     return chosen
 

@@ -13,7 +13,12 @@ from recutils.errors import DataError, counted
 Chosen = dict[str, Column | list[Column] | None]  # the user's option for each role
 Roles = dict[str, list[int]]  # the columns of each role that is settled; none if the file lacks it
 _ROLES = ("user", "item", "rating", "count", "timestamp")
-_YES_OR_NO = ["yes", "no", "y", "n", "true", "false", "like", "dislike", "up", "down"]
+_RATING_NAME = "rating|grade|score|stars|satisf"
+_RATING_IN_WORDS = (
+    r"[\d.,]+ ?(?:stars?|/ ?\d\d?|out of \d.*)|(?:one|two|three|four|five) stars?|[★☆⭐].*|(?:\w+ )?"
+    r"(?:excellent|great|good|ok|okay|fair|average|neutral|poor|bad|terrible|awful|positive|negative|"
+    r"(?:dis|un)?(?:satisfied|agree|liked?|happy)|loved?|hated?)(?: it)?"
+)
 _ONE_PERSON = "Fit a model to many people's ratings, and give this person's to its recommend_new."
 
 
@@ -21,7 +26,7 @@ def find_roles(table: Table, chosen: Chosen) -> Roles:
     """The columns of every role, given the user's options. A file with no rating holds events."""
     roles: Roles = {}
     for role, option in chosen.items():
-        if role not in ("user", "item") and (option is False or option == "none"):
+        if role not in ("user", "item") and option == "none":
             roles[role] = []
         elif as_list(option):
             roles[role] = [names.named(table, role, name) for name in as_list(option)]
@@ -134,19 +139,38 @@ def _refuse_matrix(table: Table) -> None:
 def _refuse_possible_ratings(table: Table, roles: Roles) -> None:
     """Before a file is taken for events, ask about any column that might hold ratings after all."""
     ruled_out = names.of_kind(table, "not a rating") + names.candidates(table, "count")
+    # An order has many other numbers and flags, such as totals and taxes.
+    are_orders = any(at in names.of_kind(table, "quantity") for at in roles.get("count", []))
     for at in spare(table, roles):
         name = names.bare(table.header[at]) if at < len(table.header) else ""
         column = table.cells[at]
+        if at in names.of_kind(table, "act") and _says_whether(column):  # otherwise it is the act's id
+            raise _rating_or_count(table, at)
         if at in ruled_out or (at == 0 and not name) or holds_times(column):
             continue
         answers = cells.sample(column).str.lower()
-        is_yes_or_no = answers.nunique() > 1 and answers.isin(_YES_OR_NO).all()
-        if is_yes_or_no or cells.holds_values(column) or re.search("rating|grade|score|stars", name):
+        is_yes_or_no = answers.nunique() > 1 and answers.isin(cells.YES + cells.NO).all()
+        if not are_orders and (is_yes_or_no or cells.holds_values(column)):
+            raise _rating_or_count(table, at)
+        if answers.nunique() > 1 and answers.str.fullmatch(f"(?:{_RATING_IN_WORDS})").mean() > 0.5:
+            raise DataError(
+                f"In {table.name}, {table.label(at)} seems to hold ratings in words. If it does, use "
+                f"{table.option('rating', table.key(at))} and give each word's points with "
+                f"{table.option('grades')}. Otherwise read events with {table.option('rating', 'none')}."
+            )
+        if re.search(_RATING_NAME, name):
             raise _rating_or_count(table, at)
     for at in roles.get("count", []):
         weights = pd.to_numeric(cells.sample(table.cells[at]), errors="coerce")
         if table.header[at].lower() == "weight" and weights.nunique() > 1 and weights.max() <= 10:
             raise _rating_or_count(table, at)  # graph data calls both by this name
+
+
+def _says_whether(column: pd.Series) -> bool:
+    """Whether a column holds only yes and no, or 1 and 0, with at least one no."""
+    answers = cells.as_text(column.drop_duplicates()).str.lower().str.removesuffix(".0")
+    is_no = answers.isin(["0", *cells.NO])
+    return bool(is_no.any() and (is_no | answers.isin(["1", *cells.YES, *cells.BLANKS])).all())
 
 
 def _rating_or_count(table: Table, column: int) -> DataError:

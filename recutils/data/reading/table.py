@@ -12,6 +12,7 @@ from recutils.errors import DataError, NotApplicable, require_memory
 TEXT = pd.StringDtype("pyarrow")
 MAX_CELLS = 150_000_000
 _BYTES_PER_CELL = 80  # at the peak of reading
+_MOST_LISTED = 12  # columns in one note
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Table:
         layout: "rows", "matrix" or "lists", or None while nothing has ruled out a matrix or lists.
         unit: What the index of `cells` counts.
         notes: What was read and what was left out.
+        origins: How messages refer to the columns of `cells` that the file does not have as such.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Table:
     layout: str | None = None
     unit: str = "line"
     notes: list[str] = field(default_factory=list)
+    origins: dict[int, str] = field(default_factory=dict)
 
     def option(self, name: str, value: Any = None) -> str:
         """An option as Python and as the command spell it."""
@@ -57,6 +60,14 @@ class Table:
             raise DataError(
                 f"{self.option(option)} must be {' or '.join(map(repr, choices))}, not {value!r}."
             )
+
+    def forbid(self, kind: str, options: dict[str, Any], advice: str = "") -> None:
+        """Raise a `DataError` if any of these options is given, since this kind of file cannot honour it."""
+        for name, value in options.items():
+            if value is not None:
+                raise DataError(
+                    f"{self.name} is read as {kind}, so {self.option(name)} cannot apply.{advice}"
+                )
 
     def check_size(self, rows: int, columns: int) -> None:
         """Raise a `DataError` if a table of this shape has too many cells to read."""
@@ -82,7 +93,13 @@ class Table:
 
     def label(self, column: int) -> str:
         """How messages refer to a column."""
-        return f"column {self.key(column)!r}"
+        return self.origins.get(column) or f"column {self.key(column)!r}"
+
+    def labels(self, columns: list[int]) -> str:
+        """How messages refer to several columns."""
+        keys = ", ".join(repr(self.key(column)) for column in columns[:_MOST_LISTED])
+        more = f" and {len(columns) - _MOST_LISTED:,} more" if len(columns) > _MOST_LISTED else ""
+        return f"column{'s' * (len(columns) > 1)} {keys}{more}"
 
     def refuse(self, cells: pd.Series, bad: Any, fault: str) -> None:
         """Raise a `DataError` at the first of `cells` (part of one column) where `bad` is true, if any."""

@@ -47,7 +47,9 @@ def read_times(table: Table, column: pd.Series, decimal: str | None, dates: str 
     codes, labels = cells.distinct(column)
     is_filled = ~cells.is_blank(labels)
     numbers = cells.numbers(table, labels, decimal)
-    if np.isfinite(numbers).sum() * 2 > is_filled.sum():
+    if is_filled.any() and _end_in_years(numbers[is_filled]):
+        times = _year_last(table, labels, numbers, dates)
+    elif np.isfinite(numbers).sum() * 2 > is_filled.sum():
         are_whole = (numbers % 1 == 0).all() and numbers.max() < 2**63
         times = numbers.astype(np.int64) if are_whole else numbers
     elif np.mean(~np.isnat(_terms(labels[is_filled].head(100)))) > 0.5:
@@ -57,6 +59,27 @@ def read_times(table: Table, column: pd.Series, decimal: str | None, dates: str 
     advice = f"To ignore times, use {table.option('timestamp', 'none')}."
     table.refuse(labels, pd.isna(times) & is_filled, f"is not a number, a whole date or a term. {advice}")
     return times[codes]
+
+
+def _end_in_years(numbers: np.ndarray) -> bool:
+    """Whether these are dates such as 31122023 or terms such as 32023, which sort wrongly as numbers."""
+    if not ((numbers > 10_000) & (numbers < 32_000_000)).all():
+        return False
+    start_with_years = ((numbers >= 190_000) & (numbers < 210_000)).all()  # 202010 is a term of 2020
+    return not start_with_years and bool(np.isin(numbers % 10_000, range(1950, 2050)).all())
+
+
+def _year_last(table: Table, labels: pd.Series, numbers: np.ndarray, dates: str | None) -> np.ndarray:
+    """Such dates as datetimes, and such terms as numbers that start with the year."""
+    rest, year = np.divmod(numbers, 10_000)
+    if np.nanmax(rest) < 100:
+        table.notes.append(f"The times in {table.label(labels.name)} end in a year, so it was put first.")
+        return year * 100 + rest
+    advice = f"Write dates as 2024-01-31, or ignore them with {table.option('timestamp', 'none')}."
+    table.refuse(labels, rest < 100, f"seems to be a date, but its day and month run together. {advice}")
+    # A spreadsheet drops the zero that starts 01012024.
+    digits = cells.as_text(labels).str.removesuffix(".0").str.zfill(8)
+    return _dates(table, digits.str.replace(r"^(\d\d)(\d\d)([12])", r"\1/\2/\3", regex=True), dates)
 
 
 def _terms(labels: pd.Series, numbered: bool = True) -> np.ndarray:

@@ -35,16 +35,29 @@ def checked_scale(scale: Scale | list[float] | None) -> Scale | None:
     return low, high
 
 
+def _numbers(table: Table, labels: pd.Series, decimal: str | None) -> np.ndarray:
+    """Labels as numbers. If they are all answers such as true and false, those are 1 and 0."""
+    if cells.is_text(labels):
+        is_yes, is_no = (cells.mask(labels.str.lower().isin(words)) for words in (cells.YES, cells.NO))
+        if (is_yes | is_no).any() and (is_yes | is_no | cells.is_blank(labels)).all():
+            table.notes.append(f"In {table.label(labels.name)}, yes or true became 1, and no or false 0.")
+            return np.select([is_yes, is_no], [1.0, 0.0], np.nan)
+    return cells.numbers(table, labels, decimal)
+
+
 def read_counts(table: Table, column: pd.Series, decimal: str | None) -> np.ndarray:
     """Each row's count, or NaN if it is blank."""
     codes, labels = cells.distinct(column)
-    counts = cells.numbers(table, labels, decimal)
+    counts = _numbers(table, labels, decimal)
     if decimal is None and cells.is_text(labels):
         is_grouped = cells.mask(labels.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}"))
         if (counts[~is_grouped & np.isfinite(counts)] % 1 == 0).all():
             fault = f"could be a fraction or thousands. Give the decimal mark with {table.option('decimal')}."
             table.refuse(labels, is_grouped, fault)
-    fault = f"is not a number. To count each row once, use {table.option('count', 'none')}."
+    fault = "is not a number."
+    if table.layout != "matrix":
+        once = f"{table.option('count', 'none')} and {table.option('rating', 'none')}"
+        fault += f" To count each row once, use {once}."
     table.refuse(labels, ~np.isfinite(counts) & ~cells.is_blank(labels), fault)
     return counts[codes]
 
@@ -61,7 +74,7 @@ def read_values(
     codes, labels = cells.distinct(column)
     rows = np.bincount(codes)  # how many have each label
     points = grade_points(grades)
-    numbers = cells.numbers(table, labels, decimal)
+    numbers = (cells.numbers if grades else _numbers)(table, labels, decimal)
     marks = cells.as_text(labels).map(spelling)
     earned = np.array([points.get(mark) for mark in marks], float)
 
@@ -79,7 +92,7 @@ def read_values(
         has_points = has_points & mostly_grades
         is_number = is_number & (not mostly_grades)
     is_known = has_points | is_number | has_no_points | is_blank | is_unrated
-    _refuse_unknown(table, labels[~is_known], "a known grade" if mostly_grades else "a number")
+    _refuse_unknown(table, labels[~is_known], mostly_grades)
 
     ratings = np.where(has_points, earned, np.where(is_number, numbers, np.nan))
     if scale:
@@ -103,15 +116,17 @@ def read_values(
     return Values(ratings[codes], scale)
 
 
-def _refuse_unknown(table: Table, unknown: pd.Series, expected: str) -> None:
+def _refuse_unknown(table: Table, unknown: pd.Series, among_grades: bool) -> None:
     """Name every mark that cannot be read, so that one more attempt is enough."""
     if unknown.empty:
         return
-    fault = f"is not {expected}."
+    fault = "is not a known grade." if among_grades else "is not a number."
     if others := [repr(str(mark)[:40]) for mark in unknown.iloc[1:_MOST_NAMED]]:
         more = f" and {len(unknown) - _MOST_NAMED:,} more" if len(unknown) > _MOST_NAMED else ""
         fault += f" Nor {'is' if len(others) == 1 else 'are'} {', '.join(others)}{more}."
     fault += f" Correct each, or give its points (or None, to leave it out) with {table.option('grades')}."
+    if among_grades:
+        fault += " A map that gives any points replaces the whole table of grades, so it must list them all."
     if not table.header:
         fault += f" If the file has no ratings, use {table.option('rating', 'none')}."
     table.refuse(unknown, [True], fault)
