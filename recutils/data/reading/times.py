@@ -126,8 +126,8 @@ def _dates(table: Table, labels: pd.Series, dates: str | None) -> np.ndarray:
             day, month = (date[1], date[3]) if day_first else (date[3], date[1])
             return f"{date[4] if len(date[4]) == 4 else _full_year(int(date[4]))}-{month:0>2}-{day:0>2}"
 
-        labels = labels.copy()
-        labels[in_doubt] = [re.sub(_DAY_MONTH_YEAR, year_first, label, count=1) for label in labels[in_doubt]]
+        respelt = labels[in_doubt].str.replace(_DAY_MONTH_YEAR, year_first, n=1, regex=True)
+        labels = labels.mask(in_doubt, respelt)
     # Google Forms writes GMT+1 for an hour ahead of UTC, which pandas takes for an hour behind.
     labels = labels.str.replace(r"(?:GMT|UTC)([+-]\d)", r"\1", regex=True)
     with warnings.catch_warnings(action="ignore"):  # pandas remarks on time zones that it does not know
