@@ -349,6 +349,11 @@ def normalised_cut(
 
 
 def _k_means(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    centroids, _ = kmeans(points, min(n_clusters, len(points)), iter=1, rng=rng)
+    # Rounding error, which differs between processors, would settle two kinds of tie: a point with no
+    # ratings is equally far from every start, and items with the same raters could give two equal starts.
+    rated = points[points.any(axis=1)]
+    _, distinct = np.unique(rated.round(6), axis=0, return_index=True)
+    starts = rng.choice(np.sort(distinct), min(n_clusters, len(distinct)), replace=False)
+    centroids, _ = kmeans(rated, rated[starts])
     clusters, _ = vq(points, centroids)
     return clusters.astype(np.int64)
